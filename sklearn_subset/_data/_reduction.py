@@ -1,0 +1,255 @@
+"""Reducing the rows, once, to what least squares needs.
+
+There are three forms. Well-conditioned data become their cross-products, which is fastest. Other
+data become a triangular factor, which loses no digits. Wide data stay as rows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.linalg import lapack
+
+from .._limits import MAX_REDUCED_COLUMNS
+from .._typing import Floats, Mask, Matrix
+from ._rows import Rows
+from ._tables import densify
+
+EPS = float(np.finfo(np.float64).eps)
+# Cross-products are used only while they magnify rounding errors by less than this.
+_MAX_MAGNIFICATION = 1e6
+# A residual shorter than this share of its column, or of y, counts as 0.
+_NEGLIGIBLE = 1e-10
+_MAX_RANKED_ROWS = 2000
+
+
+@dataclass
+class Scaling:
+    """How the columns of [X, y] were centred and brought to length 1."""
+
+    total_weight: float
+    mean: Floats
+    centre: Floats  # the mean, or 0 without an intercept
+    length: Floats  # 1 for a constant column
+    varies: Mask
+
+    @classmethod
+    def of(cls, total_weight: float, mean: Floats, squares: Floats, centred: bool) -> "Scaling":
+        if not np.isfinite(squares).all():
+            raise ValueError("X or y has values whose squares overflow. Rescale them.")
+        centre = mean if centred else np.zeros_like(mean)
+        varies = squares > total_weight * (4 * EPS * centre) ** 2
+        return cls(total_weight, mean, centre, np.sqrt(np.where(varies, squares, 1)), varies)
+
+    @property
+    def factor(self) -> Floats:
+        return self.varies / self.length
+
+    @cached_property
+    def uncentred_length(self) -> Floats:
+        """Each column's length before centring, over its length after."""
+        return np.sqrt(1 + self.total_weight * (self.centre * self.factor) ** 2)
+
+
+@dataclass
+class Reduced:
+    """Least squares on centred columns of length 1. A constant column is all zeros."""
+
+    scaling: Scaling
+    xy: Floats
+    gram: Floats | None = None
+    # Without `gram`: any rows that have those cross-products.
+    rows: Matrix = None
+    response: Floats | None = None
+    # Sparse rows are not centred: they stand for rows - outer(unit_constant, rows.T @ unit_constant).
+    unit_constant: Floats | None = None
+    # The number of distinct rows, counted only as far as is needed to show that some are spare.
+    n_distinct: int = 0
+    max_rank: int = 0
+    known_full_fit: tuple[int, float] | None = None
+
+    @property
+    def tolerance(self) -> float:
+        """The squared residual length below which a column depends on others."""
+        rounding = 4 * EPS * self.scaling.uncentred_length[:-1].max(initial=1)
+        return min(max(_NEGLIGIBLE, rounding), 1e-7) ** 2
+
+    def floor(self, y_eps: float) -> float:
+        """The share of the total sum of squares below which a fit is exact."""
+        return max(_NEGLIGIBLE, 2 * y_eps * self.scaling.uncentred_length[-1]) ** 2
+
+    @cached_property
+    def full_fit(self) -> tuple[int, float]:
+        """The rank, and the share of the total sum of squares that the full model leaves.
+
+        Data too large to factorise are taken to have full rank, and the share is then 0.
+        """
+        if self.known_full_fit:
+            return self.known_full_fit
+        n_rows, n_columns = self.rows.shape
+        if n_rows > n_columns + 2:
+            return self.max_rank, 0.0
+        if n_rows <= _MAX_RANKED_ROWS or not sparse.issparse(self.rows):
+            return self._fit_wide()
+        return self.max_rank, 0.0
+
+    def _fit_wide(self) -> tuple[int, float]:
+        n_rows, n_columns = self.rows.shape
+        if self.unit_constant is None:  # a few columns usually show that the rank is full
+            sample = self.rows[:, :: max(n_columns // (2 * n_rows), 1)]
+            outer = sample @ sample.T
+        else:
+            centring = np.eye(n_rows) - np.outer(self.unit_constant, self.unit_constant)
+            outer = centring @ densify(self.rows @ self.rows.T) @ centring
+        factor, order, rank, _ = lapack.dpstrf(outer, tol=1e-11 * outer.diagonal().max())
+        if rank >= self.max_rank:
+            return self.max_rank, 0.0
+        if self.unit_constant is None:
+            span = np.linalg.qr(self.rows.T, mode="r").T
+        else:
+            span = np.triu(factor)[:rank, np.argsort(order)].T
+        return _fit_all_columns(span, self.response, self.tolerance)
+
+
+def reduce_rows(rows: Rows, centred: bool) -> Reduced:
+    if is_wide(rows):
+        return _keep_rows(rows, centred)
+    shift = choose_shift(rows, centred)
+    return from_cross_products(rows.cross_products(shift), shift, centred) or _factorise(rows, centred)
+
+
+def is_wide(rows: Rows) -> bool:
+    n_columns = len(rows.columns)
+    if rows.is_lazy and n_columns > MAX_REDUCED_COLUMNS:
+        raise ValueError(
+            f"A Dask X may have at most {MAX_REDUCED_COLUMNS:,} columns; got {n_columns:,}. "
+            "Screen the columns first, or pass X in memory."
+        )
+    return not rows.is_lazy and (len(rows) <= n_columns + 1 or n_columns > MAX_REDUCED_COLUMNS)
+
+
+def choose_shift(rows: Rows, centred: bool) -> Floats:
+    if not centred:
+        return np.zeros(len(rows.columns) + 1)
+    shift = rows.typical_row()
+    if sparse.issparse(rows.X):
+        shift[:-1] = 0
+    return shift
+
+
+def from_cross_products(
+    products: Floats, shift: Floats, centred: bool, magnitude: Floats | None = None
+) -> Reduced | None:
+    """Return the fast form, or None if it would not be accurate.
+
+    `magnitude` is the diagonal of any larger matrix from which `products` came by subtraction.
+    """
+    total, sums = products[0, 0], products[0, 1:]
+    magnitude = (products.diagonal() if magnitude is None else magnitude)[1:]
+    gram = products[1:, 1:] - np.outer(sums, sums * (centred / total))
+    scaling = Scaling.of(total, shift + sums / total, gram.diagonal(), centred)
+    if magnitude[~scaling.varies].any():  # only the rows can tell whether it is constant
+        return None
+    factor = scaling.factor
+    gram *= factor
+    gram *= factor[:, None]
+    np.fill_diagonal(gram, 1)
+    root, failed = lapack.dpotrf(gram.T, lower=True, clean=False)
+    cancellation = (magnitude * factor**2).max()
+    if failed or lapack.dpocon(root, 1.0, uplo="L")[0] * _MAX_MAGNIFICATION < cancellation:
+        return None
+    rank = int(np.count_nonzero(scaling.varies[:-1]))
+    return Reduced(
+        scaling,
+        xy=gram[-1, :-1],
+        gram=gram,
+        n_distinct=rank + centred + int(scaling.varies[-1]),
+        max_rank=rank,
+        known_full_fit=(rank, root[-1, -1] ** 2 * scaling.varies[-1]),
+    )
+
+
+def _factorise(rows: Rows, centred: bool) -> Reduced:
+    shift = rows.typical_row() * centred
+    triangle = rows.triangle(shift)
+    mean = shift + triangle[0, 1:] / triangle[0, 0]
+    table = np.array(triangle[int(centred) :, 1:], order="C")
+    squares = np.einsum("ij,ij->j", table, table)
+    scaling = Scaling.of(triangle[0, 0] ** 2, mean, squares, centred)
+    table *= scaling.factor
+    reduced = _from_table(np.ascontiguousarray(table[:, :-1]), table[:, -1], scaling, rows, centred)
+    rank, share = _fit_all_columns(reduced.rows, reduced.response, reduced.tolerance)
+    reduced.max_rank = min(reduced.max_rank, rank)
+    reduced.known_full_fit = reduced.max_rank, share
+    return reduced
+
+
+def _keep_rows(rows: Rows, centred: bool) -> Reduced:
+    X, y, weight = rows.take()
+    weight = np.ones(len(y)) if weight is None else weight
+    total, root = weight.sum(), np.sqrt(weight)
+    X, x_mean, x_squares = _centre(X, weight, centred)
+    y, y_mean, y_squares = _centre(y[:, None], weight, centred)
+    scaling = Scaling.of(total, np.append(x_mean, y_mean), np.append(x_squares, y_squares), centred)
+    factor = scaling.factor
+    if sparse.issparse(X):
+        X.data *= root[X.indices] * factor[:-1].repeat(np.diff(X.indptr))
+    else:
+        X *= factor[:-1]
+        if rows.weight is not None:
+            X *= root[:, None]
+    reduced = _from_table(X, y[:, 0] * root * factor[-1], scaling, rows, centred)
+    if sparse.issparse(X):
+        reduced.unit_constant = root * (centred / np.sqrt(total))
+    return reduced
+
+
+def _centre(X: Matrix, weight: Floats, centred: bool) -> tuple[Matrix, Floats, Floats]:
+    """Return a copy of X, centred where that keeps it sparse, its means and its sums of squares."""
+    total = weight.sum()
+    if not sparse.issparse(X):
+        shift = X[0] * float(centred)
+        X = np.subtract(X, shift, dtype=np.float64, order="C")
+        mean = weight @ X / total
+        if centred:
+            X -= mean
+        return X, shift + mean, np.einsum("i,ij,ij->j", weight, X, X)
+    X = sparse.csc_array(X, copy=True)
+    counts = np.diff(X.indptr)
+    owner = np.arange(X.shape[1]).repeat(counts)
+
+    def weighted_sums(values: Floats | float) -> Floats:
+        return np.bincount(owner, weight[X.indices] * values, X.shape[1])
+
+    shift = np.zeros(X.shape[1])
+    if centred:  # a column with no zeros can be shifted for free
+        is_full = counts == X.shape[0]
+        shift[is_full] = X.data[X.indptr[:-1][is_full]]
+        X.data -= shift[owner]
+    mean = weighted_sums(X.data) / total
+    centre = mean * centred
+    unstored = (total - weighted_sums(1.0)) * (counts < X.shape[0])
+    return X, shift + mean, weighted_sums((X.data - centre[owner]) ** 2) + unstored * centre**2
+
+
+def _from_table(X: Matrix, y: Floats, scaling: Scaling, rows: Rows, centred: bool) -> Reduced:
+    n_varying = int(np.count_nonzero(scaling.varies[:-1]))
+    n_distinct = rows.count_distinct(n_varying + 2)
+    return Reduced(
+        scaling,
+        xy=y @ X,
+        rows=X,
+        response=np.ascontiguousarray(y),
+        n_distinct=n_distinct,
+        max_rank=min(n_varying, n_distinct - centred),
+    )
+
+
+def _fit_all_columns(X: Floats, y: Floats | None, tolerance: float) -> tuple[int, float]:
+    if not X.size:
+        return 0, float(np.sum(np.square(y)))
+    basis, triangle, _ = linalg.qr(X, mode="economic", pivoting=True, check_finite=False)
+    basis = basis[:, : np.count_nonzero(triangle.diagonal() ** 2 > tolerance)]
+    residual = y - basis @ (y @ basis)
+    return basis.shape[1], float(residual @ residual)

@@ -1,0 +1,139 @@
+"""Passes over the rows. Each works block by block, so it needs little memory beyond X."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from .._typing import Floats, Ints, Matrix
+from . import _dask
+from ._tables import densify
+
+_BLOCK_VALUES = 2**17
+_MIN_BLOCK_ROWS = 2048
+_SHIFT_SAMPLE = 9
+
+
+@dataclass
+class Rows:
+    """The weighted rows of the table [1, X[:, columns], y]. A row of weight 0 is left out."""
+
+    X: Matrix
+    y: Matrix
+    weight: Floats | None
+    columns: Ints
+
+    @cached_property
+    def kept(self) -> Ints | None:
+        """The rows of positive weight, or None if that is all of them."""
+        return None if self.weight is None or self.weight.all() else np.flatnonzero(self.weight)
+
+    def __len__(self) -> int:
+        return self.X.shape[0] if self.kept is None else len(self.kept)
+
+    @property
+    def is_lazy(self) -> bool:
+        return _dask.is_lazy(self.X)
+
+    @cached_property
+    def _has_all_columns(self) -> bool:
+        return np.array_equal(self.columns, np.arange(self.X.shape[1]))
+
+    def take(self, which: Any = slice(None)) -> tuple[Matrix, Floats, Floats | None]:
+        """Return X, y and the weights of some of the kept rows."""
+        rows = which if self.kept is None else self.kept[which]
+        if not isinstance(rows, slice) and len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+            rows = slice(rows[0], rows[-1] + 1)  # a view, where indexing would copy
+        X = self.X if isinstance(rows, slice) and rows == slice(None) else self.X[rows]
+        return (
+            X if self._has_all_columns else X[:, self.columns],
+            self.y[rows],
+            None if self.weight is None else self.weight[rows],
+        )
+
+    def typical_row(self) -> Floats:
+        """Return values near the centre of each column of [X, y], and exact for a constant one.
+
+        Subtracting them first keeps a large mean from cancelling the digits of the variance.
+        """
+        step = max(len(self) // _SHIFT_SAMPLE, 1)
+        X, y, _ = self.take(slice(0, step * _SHIFT_SAMPLE, step))
+        sample = np.empty((X.shape[0], X.shape[1] + 1))
+        sample[:, :-1], sample[:, -1] = densify(X), y
+        sample.sort(axis=0)
+        return sample[len(sample) // 2]
+
+    def cross_products(self, shift: Floats) -> Floats:
+        """Return T'T for the weighted table T = [1, X - shift, y - shift].
+
+        A sparse X must have a shift of 0.
+        """
+        if self.is_lazy:
+            return _dask.map_reduce(
+                lambda X, y, w, columns=self.columns: Rows(X, y, w, columns).cross_products(shift),
+                sum,
+                self.X,
+                self.y,
+                self.weight,
+            )
+        if sparse.issparse(self.X):
+            X, y, weight = self.take()
+            table = sparse.hstack([np.ones((len(y), 1)), X, (y - shift[-1])[:, None]], format="csr")
+            return (table.T @ (table if weight is None else table.multiply(weight[:, None]))).toarray()
+        total = np.zeros((len(shift) + 1,) * 2)
+        for block in self._blocks(shift):
+            total += block.T @ block
+        return total
+
+    def triangle(self, shift: Floats) -> Floats:
+        """Return the R of that table's QR factorisation: slower than T'T, but losing no digits."""
+        if self.is_lazy:
+            return _dask.map_reduce(
+                lambda X, y, w, columns=self.columns: Rows(X, y, w, columns).triangle(shift),
+                lambda parts: np.linalg.qr(np.vstack(parts), mode="r"),
+                self.X,
+                self.y,
+                self.weight,
+            )
+        width = len(shift) + 1
+        factor = np.zeros((width, width), order="F")
+        for block in self._blocks(shift):
+            factor = lapack.dtpqrt(0, min(width, 16), factor, block, True, True)[0]
+        return factor
+
+    def count_distinct(self, enough: int) -> int:
+        """Count the distinct rows, but only up to `enough`."""
+        if self.is_lazy:
+            return min(len(self), enough)
+        y = self.y if self.kept is None else self.y[self.kept]
+        if len(np.unique(y[: 4 * enough])) >= min(len(self), enough):
+            return min(len(self), enough)
+        seen: set[tuple[int, float]] = set()
+        step = max(_BLOCK_VALUES // (len(self.columns) + 1), 1)
+        for start in range(0, len(self), step):
+            X, y, _ = self.take(slice(start, start + step))
+            rows = densify(X) + 0.0  # turns -0.0 into 0.0
+            seen.update(zip((hash(row.tobytes()) for row in rows), y, strict=True))
+            if len(seen) >= enough:
+                return enough
+        return len(seen)
+
+    def _blocks(self, shift: Floats) -> Iterator[Floats]:
+        width = len(shift) + 1
+        step = max(_BLOCK_VALUES // width, _MIN_BLOCK_ROWS)
+        block = np.empty((0, width))
+        for start in range(0, len(self), step):
+            X, y, weight = self.take(slice(start, start + step))
+            X = densify(X)
+            if len(block) != len(y):
+                block = np.empty((len(y), width), order="F" if X.strides[0] < X.strides[1] else "C")
+            block[:, 0] = 1
+            np.subtract(X, shift[:-1], out=block[:, 1:-1])
+            np.subtract(y, shift[-1], out=block[:, -1])
+            if weight is not None and (weight != 1).any():
+                block *= np.sqrt(weight)[:, None]
+            yield block

@@ -1,0 +1,124 @@
+"""Docstring sections that the estimators and path functions share."""
+
+import re
+import textwrap
+from typing import TypeVar
+
+Documented = TypeVar("Documented")
+
+_SECTIONS = {
+    "data": """
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The candidate features. A text, category or bool column of a frame is one term.
+        y : array-like of shape (n_samples,)
+            The response.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Non-negative weights, read as `weight_type` says.""",
+    "size": """
+        n_features_to_select : int, default=None
+            The number of terms. If it is given it decides, and otherwise `criterion` does.""",
+    "offset": """
+        offset : str or int, default=None
+            The column of X that is added to the linear predictor, such as a log exposure. It is
+            never a candidate.""",
+    "time_limit": """
+        time_limit : float or None, default=60.0
+            The seconds after which the search stops with the best models so far, and warns.""",
+    "criterion": """
+        criterion : {"auto", "aic", "aicc", "bic", "ebic", "cp", "adjr2", "cv"} or float, default="auto"
+            How to choose the size. ``"auto"`` is BIC, moving to the extended BIC once there are
+            fewer than four rows per term. A number is the penalty per coefficient. ``"cv"``
+            repeats the search in each fold and applies `rule`. See :ref:`criteria`.""",
+    "min_features": """
+        min_features : int, default=0
+            The fewest terms that may be chosen. Use 1 if a later pipeline step needs a column.""",
+    "model": """
+        max_features : int, default=None
+            The most terms in any model.
+        fit_intercept : bool, default=True
+            Whether every model has an intercept.
+        include : list of str or int, default=None
+            Features that are in every model, by name or position. They count towards the size.
+        exclude : list of str or int, default=None
+            Features that are in no model.
+        feature_groups : array-like of shape (n_features,), default=None
+            A label for each column. Columns that share one enter and leave as one term.
+        hierarchy : dict, default=None
+            From a feature to those that must be in any model that has it. See
+            `polynomial_hierarchy`.
+        weight_type : {"auto", "frequency", "precision"}, default="auto"
+            Whether a weight repeats its row, or is an inverse variance as in R's ``lm``.
+            ``"auto"`` takes whole numbers as frequencies. See :ref:`weights`.""",
+    "validation": """
+        cv : int, splitter or iterable of splits, default=None
+            The folds for cross-validation: by default 5, unshuffled, and stratified for classes.
+        scoring : str or callable, default=None
+            The scorer for cross-validation: by default the negative mean squared error or deviance.
+        rule : {"one_se", "min"} or OneSERule, default="one_se"
+            Whether ``criterion="cv"`` takes the simplest model within a standard error of the
+            best, or the best.
+        n_jobs : int, default=None
+            The number of joblib workers.
+        verbose : int, default=0
+            Whether to show progress.""",
+    "attributes": """
+        support_ : ndarray of bool of shape (n_features_in_,)
+            The chosen features.
+        n_features_to_select_ : int
+            The number of chosen terms.
+        coef_ : ndarray of shape (n_coded_columns,) or, for a classifier, (1, n_coded_columns)
+            The coefficients, in the units of the data, and 0 off the support.
+        intercept_ : float or, for a classifier, ndarray of shape (1,)
+            The intercept.
+        n_obs_ : float
+            The number of observations that the criteria use.
+        path_ : SubsetPath
+            The models among which the choice was made.
+        best_index_ : int
+            The chosen row of `path_`.
+        cv_results_ : dict
+            With ``criterion="cv"``: the result of `cross_validate_path`.
+        n_features_in_ : int
+            The number of columns of X.
+        feature_names_in_ : ndarray of shape (n_features_in_,)
+            Their names, if X had any.""",
+    "walk": """
+        direction : {"forward", "backward", "both"}, default="forward"
+            Whether terms enter, leave, or do either. ``"both"`` always stops early.
+        start : {"null", "full"} or list of str or int, default=None
+            The first model: by default the full one for backward search, and else the null one.
+            The full model needs residual degrees of freedom. Redundant terms are left out of it.""",
+    "stopping": """
+        early_stopping : bool, default=False
+            Whether to stop when no move improves the criterion. ``"pvalue"`` always does.
+        p_enter : float, default=0.05
+            With ``criterion="pvalue"``, a term enters if its p-value is below this.
+        p_remove : float, default=0.10
+            With ``criterion="pvalue"``, a term leaves if its p-value is above this.
+        family : {"gaussian", "binomial", "poisson", "gamma"}, default="gaussian"
+            Least squares, logistic regression, or a GLM with a log link.""",
+    "alphas": """
+        alphas : int or array-like, default=100
+            The penalties, or their number. They then fall log-evenly from the largest useful one
+            to 1e-4 of it, or to 1e-2 of it if there are more columns than observations.""",
+    "standardize": """
+        standardize : bool, default=True
+            Whether to weight each penalty by its column's standard deviation. Without that, this
+            is the objective of scikit-learn's `~sklearn.linear_model.Lasso`.""",
+    "proof": """
+        is_optimal_ : bool
+            Whether the search proved that no model is better, in every fold too.
+        optimality_gap_ : float
+            The largest share by which a model that was not ruled out could undercut the deviance
+            needed to win. It is 0 once the search has finished.""",
+}
+
+
+def with_shared_docs(target: Documented) -> Documented:
+    """Replace each `{name}` line of a docstring by the shared section of that name."""
+
+    def section(match: re.Match[str]) -> str:
+        return textwrap.indent(textwrap.dedent(_SECTIONS[match[2]]).strip(), match[1])
+
+    target.__doc__ = re.sub(r"(?m)^( *)\{(\w+)\}$", section, target.__doc__ or "")
+    return target

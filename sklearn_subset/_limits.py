@@ -1,0 +1,15 @@
+"""The largest problems that the methods take. doc/guide/limits.rst states them for users."""
+
+# Past this, no column-by-column matrix is formed: the rows stay as they are.
+MAX_REDUCED_COLUMNS = 10_000
+# The most float64 values (4 GB) in one search's workspace.
+MAX_WORKSPACE = 500_000_000
+
+
+def check_workspace(n_values: int, job: str, cure: str) -> None:
+    """Refuse a job before it allocates more than the limit."""
+    if n_values > MAX_WORKSPACE:
+        raise ValueError(
+            f"{job} needs {8e-9 * n_values:,.1f} GB, and the limit is "
+            f"{8e-9 * MAX_WORKSPACE:.0f} GB. {cure}"
+        )

@@ -1,0 +1,28 @@
+"""The compiler options of every kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+# "reassoc" lets sums vectorise. Unlike fastmath=True, these two keep NaN and infinity.
+# Kernels allocate nothing, so reference counting (_nrt) would only slow them down.
+_OPTIONS = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and cache it on disk."""
+    try:
+        return njit(cache=True, nogil=True, **_OPTIONS)(function)
+    except RuntimeError:  # no cache directory is writable
+        return njit(nogil=True, **_OPTIONS)(function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels of the same file call."""
+    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)

@@ -1,0 +1,156 @@
+"""Handing a node of the general tree to the fast kernel, and taking its open nodes back."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data._design import Design
+from .._typing import Floats, Ints, Mask
+from . import _branching as kernel
+from ._branching import Pool, Stack, Subproblem
+from ._least_squares import LeastSquares
+
+MAX_KERNEL_COLUMNS = 1500
+# The kernel's rounding error, relative to the loss, is about eps times this at most.
+_MAX_MAGNIFICATION = 1e7
+# Without H there are no bounds, so the kernel only enumerates, and only this many more terms.
+_MAX_ENUMERATED = 4
+_CHEAP_ENUMERATION = 1e7
+_STACK_VALUES = 2**25
+
+
+class Node(NamedTuple):
+    """All the models with the fixed terms and any of the free ones."""
+
+    fixed: Mask
+    free: Mask
+    bounds: Floats  # by slot; infinite where nothing is left to find
+
+
+class KernelRun:
+    """A subtree that the kernel is working through."""
+
+    def __init__(self, problem: Subproblem, stack: Stack) -> None:
+        self.problem, self.stack = problem, stack
+
+    def advance(self, pool: Pool, budget: int) -> tuple[int, int]:
+        """Return the kernel's status, and the work that it did."""
+        status = kernel.search(self.problem, self.stack, pool, budget)
+        return status, int(self.stack.cursor[kernel.WORK])
+
+    @property
+    def culprit(self) -> int | None:
+        """The term at which the kernel is stuck."""
+        column = self.stack.cursor[kernel.CULPRIT]
+        return None if column < 0 else int(self.problem.term[column])
+
+    def open_nodes(self) -> list[Node]:
+        nodes = []
+        for level in range(self.stack.cursor[kernel.LEVEL] + 1):
+            fixed, free = self.problem.fixed.copy(), np.zeros_like(self.problem.fixed)
+            fixed[self.problem.term[self.stack.fates[level] == kernel.FIXED]] = True
+            free[self.problem.term[self.stack.fates[level] == kernel.FREE]] = True
+            bounds = self.stack.bounds[level].copy()
+            bounds[: self.stack.counts[level, kernel.SLOT]] = np.inf
+            nodes.append(Node(fixed, free, bounds))
+        return nodes
+
+
+class Launcher:
+    """Decides whether the kernel can take a node and, if not, which term stands in the way."""
+
+    def __init__(self, design: Design, small: LeastSquares, large: LeastSquares, by_coefs: bool) -> None:
+        self.design, self.small, self.large, self.by_coefs = design, small, large, by_coefs
+        terms = design.terms
+        # A column that depends on the rest of its term, or on its parents, never adds anything.
+        self._usable = np.ones(len(terms.columns), dtype=bool)
+        if design.reduced.gram is None:
+            for term in np.flatnonzero(terms.widths > 1):
+                small.move_to(terms.needed_by(terms.only(term)))
+                small.move_to(terms.with_parents(terms.only(term)))
+                self._usable[terms.span(term)] = small.state.active[terms.span(term)]
+
+    def launch(self, node: Node, slot: int, n_more: int, is_wide: bool) -> KernelRun | int | None:
+        """Return a run, a term to branch on first, or None if any term will do.
+
+        `small` must be at the node's fixed terms, and the last live slot is `n_more` past `slot`.
+        """
+        terms, small = self.design.terms, self.small
+        is_free = node.free[terms.term_of_column] & self._usable
+        columns = (is_free & (small.state.norm > small.source.tolerance)).nonzero()[0]
+        owners = terms.term_of_column[columns]
+        if len(columns) > MAX_KERNEL_COLUMNS:
+            return None
+        if terms.have_hierarchy or not terms.are_columns:
+            hollow = node.free & ~terms.only(owners)
+            if hollow.any():
+                return int(hollow.argmax())
+
+        obstacle = None
+        if not is_wide:
+            target = small.state.active.copy()
+            target[columns] = True
+            self.large.enter_only(target)
+            dependent = target & ~self.large.state.active
+            if dependent.any():
+                is_culprit = dependent if dependent[columns].any() else self.large.replaceable(dependent)
+                obstacle = int(owners[is_culprit[columns].argmax()])
+            else:
+                inflation = self.large.state.norm[columns] * small.state.norm[columns]
+                explained = small.deviance / max(self.large.deviance, self.design.floor)
+                if inflation.max() * explained <= _MAX_MAGNIFICATION:
+                    return self._start(node, slot, n_more, columns, has_inverse=True)
+                if inflation.max() > explained:
+                    obstacle = int(owners[inflation.argmax()])
+        if n_more > _MAX_ENUMERATED or not (
+            is_wide or (obstacle is not None and math.comb(len(columns), n_more) < _CHEAP_ENUMERATION)
+        ):
+            return obstacle
+        run = self._start(node, slot, n_more, columns, has_inverse=False)
+        are_twins = np.abs(np.tril(run.stack.grams[0], -1)).max(axis=1) > 1 - 100 * kernel.MIN_VOLUME
+        return int(owners[are_twins.argmax()]) if are_twins.any() else run
+
+    def _start(self, node: Node, slot: int, n_more: int, columns: Ints, has_inverse: bool) -> KernelRun:
+        design, small, large, m = self.design, self.small, self.large, len(columns)
+        depth = min(n_more + 1, max(_STACK_VALUES // (2 * m * m), 4))
+        stack = Stack(
+            grams=np.empty((depth, m, m)),
+            inverses=np.empty((depth, m, m) if has_inverse else (depth, 0, 0)),
+            vectors=np.zeros((depth, 4, m)),
+            columns=np.empty((depth, m), dtype=np.int64),
+            fates=np.zeros((depth, m), dtype=np.int64),
+            counts=np.empty((depth, 3), dtype=np.int64),
+            sums=np.empty((depth, 3)),
+            bounds=np.empty((depth, len(node.bounds))),
+            cursor=np.array([0, -1, 500, 0]),
+            scratch=np.empty((7, m)),
+            model=np.empty_like(node.fixed),
+        )
+        length, y_length = np.sqrt(small.state.norm[columns]), math.sqrt(design.rss_unit)
+        np.divide(small.residual_gram(columns), length * length[:, None], out=stack.grams[0])
+        stack.vectors[0, kernel.XY] = small.state.value[columns] * (y_length / length)
+        if has_inverse:
+            root = large.loadings(columns) * length
+            inverse = np.matmul(root.T, root, out=stack.inverses[0])
+            stack.vectors[0, kernel.COEF] = large.state.value[columns] * (y_length * length)
+            stack.vectors[0, kernel.ROOT] = _diagonal_below(inverse) ** 0.5
+        stack.columns[0], stack.bounds[0] = np.arange(m), node.bounds
+        stack.counts[0], stack.counts[:, kernel.INVERSE] = (m, slot, 0), np.arange(depth)
+        stack.sums[0] = small.deviance, large.deviance if has_inverse else 0.0, 1.0
+
+        owners = design.terms.term_of_column[columns]
+        leaders = np.arange(m) if self.by_coefs else owners.searchsorted(owners)
+        needs = design.terms.needs_among(owners)
+        problem = Subproblem(owners, leaders, needs, node.fixed, small.n_coefs, small.deviance, has_inverse)
+        return KernelRun(problem, stack)
+
+
+def _diagonal_below(inverse: Floats) -> Floats:
+    """Return a large diagonal D for which A - D is positive definite, given the inverse of A."""
+    variance = inverse.diagonal()
+    # Columns that are tangled with many others give way, which leaves more for the rest.
+    tangle = (inverse * inverse) @ (1 / variance) / variance
+    weight = 1 / (variance * (np.sqrt(np.maximum(tangle - 1, 0)) + 0.5))
+    root = np.sqrt(weight)
+    return weight * (0.999 / np.linalg.eigvalsh(inverse * root * root[:, None])[-1])

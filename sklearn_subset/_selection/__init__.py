@@ -1,0 +1,1 @@
+"""Choosing among the models of a path: criteria, cross-validation and resampling."""
