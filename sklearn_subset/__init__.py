@@ -7,3 +7,4 @@ from ._estimators._stepwise import StepwiseSelector, stepwise_path
 from ._path import SubsetPath
 from ._selection._cross_validation import cross_validate_path
 from ._selection._one_se import OneSERule
+__all__=[]

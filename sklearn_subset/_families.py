@@ -79,9 +79,8 @@ class Binomial(Family):
         return 2 * (np.maximum(against, 0) + np.log1p(np.exp(-np.abs(eta))))
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-        sign = 2 * y - 1
-        miss = expit(-sign * eta)  # y - mean would round to 0 under separation
-        return sign * miss, miss * (1 - miss)
+        tail = expit(-np.abs(eta))  # 1 - mean would round to 0 under separation
+        return (y - (eta > 0)) + np.where(eta > 0, tail, -tail), tail * (1 - tail)
 
 
 class _LogLink(Family):

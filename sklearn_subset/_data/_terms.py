@@ -18,7 +18,7 @@ class Features:
 
     def __init__(self, n_features: int, names: list[str] | None, groups: Any = None) -> None:
         self.layout = Layout(n_features, names, {})
-        self.groups = None
+        self.groups, self.are_groups_named = None, False
         self._by_name: dict[str, list[int]] = {}
         if groups is not None:
             if isinstance(groups, Mapping) or np.ndim(groups) != 1 or len(groups) != n_features:
@@ -26,6 +26,7 @@ class Features:
                     f"feature_groups must list one label for each of the {n_features} columns."
                 )
             self.groups = [str(label) for label in groups]
+            self.are_groups_named = all(isinstance(label, str) for label in groups)
             if {"None", "nan"} & set(self.groups):
                 raise ValueError("feature_groups has a missing label. Give each column a label.")
 
@@ -85,12 +86,13 @@ class Terms:
         return slice(self.starts[term], self.starts[term + 1])
 
     def names(self, terms: Ints) -> list[str]:
-        """Name terms by their column or, if they have several, by their group's label."""
+        """Name terms by their group's label or, if it is a number for one column, by that column."""
         owners, groups = self.term_of_feature + 1, self.features.groups
         counts, member = np.bincount(owners), np.empty(len(self) + 1, dtype=np.int64)
         member[owners] = np.arange(len(owners))
+        least = 1 if self.features.are_groups_named else 2
         return [
-            groups[feature] if groups and count > 1 else self.features.layout.name_of(feature)
+            groups[feature] if groups and count >= least else self.features.layout.name_of(feature)
             for feature, count in zip(member[terms + 1], counts[terms + 1], strict=True)
         ]
 

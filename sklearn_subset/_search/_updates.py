@@ -400,11 +400,11 @@ def follow(
 
         state.sums[LEVEL] = level
         if state.active[j]:
-            pull, path.pull[j] = path.pull[j], 0.0
+            path.pull[j] = 0.0
             _leave(source, state, j)
-            row = state.rows[state.counts[RANK]]
-            path.slope[j] = pull
-            _add_multiple(path.slope, -_dot(row, path.pull) - pull / row[j], row)
+            for r in range(state.counts[RANK]):  # afresh: near twins make an update cancel
+                state.weights[r] = _dot(state.rows[r], path.pull)
+            _combine(state.weights, state.rows, state.counts[RANK], path.slope)
         else:
             pull = path.penalty[j] if state.value[j] > 0 else -path.penalty[j]
             _enter(source, state, j)

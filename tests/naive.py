@@ -1,0 +1,99 @@
+"""Slow, direct answers. Nothing here imports the package under test."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+import statsmodels.api as sm
+
+
+def least_squares(X, y, columns, weight=None, intercept=True):
+    """Return the residual sum of squares, and the rank without the intercept."""
+    weight = np.ones(len(y)) if weight is None else weight
+    table = np.column_stack([X[:, list(columns)], y])[weight > 0]
+    weight = weight[weight > 0]
+    if intercept:
+        table = table - table[0]
+        table -= np.average(table, axis=0, weights=weight)
+    table *= np.sqrt(weight)[:, None]
+    lengths = np.linalg.norm(table[:, :-1], axis=0)
+    A = table[:, :-1][:, lengths > 0] / lengths[lengths > 0]
+    coef, _, rank, _ = np.linalg.lstsq(A, table[:, -1], rcond=1e-11)
+    return np.sum((table[:, -1] - A @ coef) ** 2), rank
+
+
+def glm(X, y, columns, family, **options):
+    families = {
+        "binomial": sm.families.Binomial(),
+        "poisson": sm.families.Poisson(),
+        "gamma": sm.families.Gamma(sm.families.links.Log()),
+    }
+    A = np.column_stack([np.ones(len(y)), X[:, list(columns)]])
+    return sm.GLM(y, A, families[family], **options).fit(tol=1e-12, maxiter=500)
+
+
+def subsets(groups, include=(), hierarchy=None):
+    """Yield the size and the columns of every allowed model, given each column's group."""
+    labels = list(dict.fromkeys(groups))
+    for size in range(len(labels) + 1):
+        for chosen in combinations(labels, size):
+            columns = {j for j, label in enumerate(groups) if label in chosen}
+            needed = {parent for j in columns for parent in (hierarchy or {}).get(j, ())}
+            if columns >= needed.union(include):
+                yield size, sorted(columns)
+
+
+def best_by_size(deviance, groups, **constraints):
+    """Return each size's deviances, from the least."""
+    found = {}
+    for size, columns in subsets(groups, **constraints):
+        found.setdefault(size, []).append(deviance(columns))
+    return {size: sorted(values) for size, values in found.items()}
+
+
+def criterion(name, rss, d, size, n, n_terms, variance=None):
+    """Return a value that orders least-squares models with an intercept as the criterion does."""
+    misfit, k = n * math.log(rss), d + 2
+    if name == "cp":
+        return rss + 2 * d * variance
+    if name == "adjr2":
+        return rss / (n - d - 1)
+    if name == "aicc":
+        return misfit + 2 * k + 2 * k * (k + 1) / (n - k - 1) if n - k > 1 else math.inf
+    if name == "ebic":
+        return misfit + k * math.log(n) + 2 * math.log(math.comb(n_terms, size))
+    return misfit + k * {"aic": 2, "bic": math.log(n)}.get(name, name)
+
+
+def greedy(deviance, groups, forward):
+    """Return the deviance at each size of a stepwise search that refits every candidate."""
+    labels = set(groups)
+
+    def of(model):
+        return deviance([j for j, label in enumerate(groups) if label in model])
+
+    model = set() if forward else set(labels)
+    path = [of(model)]
+    for _ in labels:
+        model = min((model ^ {label} for label in (labels - model if forward else model)), key=of)
+        path.append(of(model))
+    return path if forward else path[::-1]
+
+
+def best_up_to(X, y, max_size):
+    return [
+        min(least_squares(X, y, columns)[0] for columns in combinations(range(X.shape[1]), size))
+        for size in range(max_size + 1)
+    ]
+
+
+def best_by_sweeping(X, y):
+    """Return each size's least RSS, from all subsets at once. X must be well conditioned."""
+    table = np.column_stack([X, y])
+    table = table - table.mean(axis=0)
+    grams, sizes = (table.T @ table)[None], np.zeros(1, dtype=int)
+    for _ in range(X.shape[1]):
+        without = grams[:, 1:, 1:]
+        within = without - grams[:, 1:, :1] * grams[:, :1, 1:] / grams[:, :1, :1]
+        grams, sizes = np.concatenate([without, within]), np.concatenate([sizes, sizes + 1])
+    return [grams[sizes == size].min() for size in range(X.shape[1] + 1)]

@@ -1,0 +1,143 @@
+"""scikit-learn's conventions, parameter checks, pickles and docstrings."""
+
+import inspect
+import io
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from numpydoc.validate import validate
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+from sklearn.utils import estimator_checks
+
+import sklearn_subset
+from sklearn_subset import BestSubsetClassifier, BestSubsetRegressor, LassoRefit, StepwiseSelector
+
+from . import data
+
+DEFAULTS = [BestSubsetRegressor(), BestSubsetClassifier(), StepwiseSelector(), LassoRefit()]
+FAMILIES = [
+    *(BestSubsetRegressor(family=family) for family in ("poisson", "gamma")),
+    *(StepwiseSelector(family=family) for family in ("binomial", "poisson", "gamma")),
+]
+# The checks' toy data are separable, or pure noise.
+toy_data = pytest.mark.filterwarnings("ignore:The response shows separation", "ignore::UserWarning")
+
+
+@toy_data
+@estimator_checks.parametrize_with_checks([*DEFAULTS, *FAMILIES, StepwiseSelector(estimator=Ridge(), cv=2, max_features=2)])
+def test_standard_checks(estimator, check):
+    check(estimator)
+
+
+@toy_data
+@pytest.mark.parametrize("model", DEFAULTS, ids=repr)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_global_output_transform_pandas",
+        "check_global_set_output_transform_polars",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_get_feature_names_out_error",
+        "check_dataframe_column_names_consistency",
+    ],
+)
+def test_output_and_name_checks(model, name):
+    getattr(estimator_checks, name)(type(model).__name__, clone(model))
+
+
+BAD_VALUES = {
+    "n_features_to_select": [-1, 2.5, True, "two", 99],
+    "criterion": ["BIC", -1, None, np.nan, [1]],
+    "min_features": [-1, None, 99],
+    "max_features": [-1, 1.5],
+    "fit_intercept": ["yes"],
+    "include": [[1.5]],
+    "exclude": [["nothing"], list(range(5))],
+    "feature_groups": [3, "abcde"],
+    "hierarchy": [[1, 2]],
+    "weight_type": ["survey"],
+    "cv": [1, "five", 2.5],
+    "scoring": ["best", 3],
+    "rule": ["1se"],
+    "n_jobs": [0, 1.5],
+    "verbose": [-1, "yes"],
+    "family": ["normal"],
+    "offset": ["exposure", [0, 1], np.zeros(60)],
+    "time_limit": [0, -1, "long"],
+    "direction": ["sideways"],
+    "start": ["middle", [9]],
+    "early_stopping": ["yes"],
+    "p_enter": [-0.1, 2],
+    "p_remove": ["low"],
+    "estimator": ["ridge"],
+    "alpha": [-1, np.inf, "one"],
+    "alphas": [0, [], [-1], 2.5],
+    "gamma": [2, [0, -1], None],
+    "standardize": [None],
+}
+
+
+@pytest.mark.parametrize("model", DEFAULTS, ids=repr)
+def test_bad_parameters_are_named(model):
+    X, y = data.simple()
+    for name in model.get_params():
+        for value in BAD_VALUES[name]:
+            with pytest.raises(ValueError, match=name):
+                clone(model).set_params(**{name: value}).fit(X, y > 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (StepwiseSelector(criterion="cv", early_stopping=True), "step_cv"),
+        (StepwiseSelector(2, direction="both"), "step_cv"),
+        (StepwiseSelector(direction="both", criterion="pvalue", p_enter=0.2), "p_remove"),
+        (StepwiseSelector(estimator=Ridge(), criterion="bic"), "criterion"),
+        (LassoRefit(1.0, n_features_to_select=2), "not both"),
+        (LassoRefit(gamma=[0, 1], criterion="bic"), "gamma"),
+        (BestSubsetRegressor(min_features=3, max_features=2), "min_features"),
+    ],
+)
+def test_parameters_that_conflict(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(*data.simple())
+
+
+@pytest.mark.parametrize("model", DEFAULTS, ids=repr)
+def test_pickles_hold_only_public_classes(model):
+    class PublicOnly(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert not module.startswith("sklearn_subset."), f"{module}.{name} is private"
+            return super().find_class(module, name)
+
+    X, y = data.frame("birthwt")
+    model = clone(model).set_params(criterion="cv", rule=sklearn_subset.OneSERule()).fit(X, y)
+    loaded = PublicOnly(io.BytesIO(pickle.dumps(model))).load()
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert str(loaded.summary()) == str(model.summary())
+
+
+def test_a_refit_forgets_the_last_fit():
+    model = BestSubsetRegressor(criterion="cv").fit(*data.frame("swiss"))
+    model.set_params(criterion="bic").fit(*data.simple())
+    assert not hasattr(model, "cv_results_")
+    assert not hasattr(model, "feature_names_in_")
+
+
+@pytest.mark.parametrize("name", sklearn_subset.__all__)
+def test_docstrings(name):
+    # Left to taste: layout, extended summaries and See Also sections.
+    optional = {"GL01", "ES01", "SA01"}
+    errors = validate(f"sklearn_subset.{name}")["errors"]
+    assert [error for error in errors if error[0] not in optional] == []
+    for method, member in inspect.getmembers(getattr(sklearn_subset, name), inspect.isroutine):
+        if not method.startswith(("_", "set_")) and member.__module__.startswith("sklearn_subset"):
+            errors = validate(f"sklearn_subset.{name}.{method}")["errors"]
+            assert [error for error in errors if error[0] not in {*optional, "EX01"}] == []
