@@ -110,9 +110,9 @@ class Criterion:
     def size_penalty(self, sizes: Ints) -> Floats:
         n, p = self.sample.n_obs, self.sample.n_terms
         if self.name == "ebic":
-            return 2 * _log_binomial(p, sizes)
+            return 2 * log_binomial(p, sizes)
         if self.name == "auto" and n < 4 * p:
-            return 2 * min(2 - n / (2 * p), 1) * _log_binomial(p, np.minimum(sizes, p / 2))
+            return 2 * min(2 - n / (2 * p), 1) * log_binomial(p, np.minimum(sizes, p / 2))
         return np.zeros(np.shape(sizes))
 
     def score(self, deviance: Floats, n_coefs: Ints, sizes: Ints) -> Floats:
@@ -143,5 +143,5 @@ class Criterion:
         return int(tied[sizes[tied].argmin()])
 
 
-def _log_binomial(n: int, k: np.ndarray) -> Floats:
+def log_binomial(n: int | Ints, k: np.ndarray) -> Floats:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)

@@ -31,7 +31,6 @@ def estimate_errors(design: Design, terms: Mask) -> dict[str, Any]:
     return {
         "columns": design.terms.columns[columns],
         "standard_errors": errors,  # the intercept's first, if there is one
-        "dispersion": float(dispersion),
         # A known dispersion gives normal tests, which are t tests with infinite degrees.
         "residual_df": design.n_obs - len(errors) if design.family.has_dispersion else np.inf,
     }
@@ -50,8 +49,21 @@ def warn_if_separated(design: Design, fits: Fits) -> None:
             estimate_errors(design, next(filter(is_separated, fits.models)))
 
 
-def wald_test(coefs: Floats, errors: Floats, residual_df: float) -> tuple[Floats, Floats]:
+def coefficient_table(
+    names: np.ndarray, intercept: float, coefs: Floats, errors: dict[str, Any]
+) -> dict[str, np.ndarray]:
+    """Tabulate a model's Wald tests, given its coefficient for every coded column."""
+    order, std_error, df = errors["columns"].argsort(), errors["standard_errors"], errors["residual_df"]
+    columns, n_intercepts = errors["columns"][order], len(std_error) - len(order)
+    std_error = np.append(std_error[:n_intercepts], std_error[n_intercepts:][order])
+    coef = np.append([intercept][:n_intercepts], coefs[columns])
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has errors of 0
-        statistic = coefs / errors
-    tail = ndtr(-np.abs(statistic)) if np.isinf(residual_df) else stdtr(residual_df, -np.abs(statistic))
-    return statistic, 2 * tail
+        statistic = coef / std_error
+    tail = ndtr(-np.abs(statistic)) if np.isinf(df) else stdtr(df, -np.abs(statistic))
+    return {
+        "name": np.array(["Intercept"][:n_intercepts] + names[columns].tolist(), dtype=object),
+        "coef": coef,
+        "std_error": std_error,
+        "statistic": statistic,
+        "p_value": 2 * tail,
+    }

@@ -66,7 +66,11 @@ class SubsetPath:
         self._layout = design.layout._asdict()
         self._sample = None if design.is_external else Sample.of(design)._asdict()
         self._refit_deviance = fits.deviance
-        self._lasso_and_refit: tuple[Floats, Floats] | None = None
+        self._spreads = np.empty(0)  # of the columns in use, for plots
+        if not design.is_external:
+            scaling = design.reduced.scaling
+            self._spreads = scaling.length[fits.coefs.columns] / scaling.total_weight**0.5
+        self._lasso_and_refit: tuple[Floats, ...] = ()
 
     @classmethod
     def _of_lasso(cls, design: Design, fits: LassoFits, gamma: float) -> "SubsetPath":

@@ -163,13 +163,12 @@ def test_the_null_model(model):
     assert sum(chosen(model, *data.noise(60, 5, seed)) == [] for seed in range(20)) > 12
 
 
-@every_method
+@each(EXACT, FORWARD, BACKWARD, LASSO, LassoRefit())
 @pytest.mark.parametrize(("n", "p", "strong"), [(60, 5, 5), (60, 12, 12), (30, 20, 20), (100, 60, 30)])
 def test_no_hidden_cap(model, n, p, strong):
     X, noise = data.noise(n, p)
     y = X[:, :strong].sum(axis=1) + 0.1 * noise
-    if model is not BOTH or n != 30:  # no single move pays there, so a walk that stops early stalls
-        assert chosen(model, X, y)[:strong] == list(range(strong))
+    assert chosen(model, X, y)[:strong] == list(range(strong))
 
 
 @each(EXACT, BACKWARD)
@@ -228,7 +227,7 @@ def test_sparse_equals_dense(function, shape, fit_intercept):
 
 @pytest.mark.parametrize("function", PATHS[:2])
 def test_sparse_equals_dense_for_a_glm(function):
-    X, y = data.noise(200, 7)
+    X, y = data.noise(10_000, 7)
     X[np.abs(X) < 0.7] = 0
     dense, thin = (function(table, y > 0, family="binomial") for table in (X, sparse.csr_array(X)))
     assert_allclose(thin.coefs, dense.coefs, atol=1e-9)

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from numpydoc.validate import validate
 from sklearn.base import clone
+from sklearn.datasets import make_blobs
 from sklearn.linear_model import Ridge
 from sklearn.utils import estimator_checks
 
@@ -24,11 +25,26 @@ FAMILIES = [
 ]
 # The checks' toy data are separable, or pure noise.
 toy_data = pytest.mark.filterwarnings("ignore:The response shows separation", "ignore::UserWarning")
+# These pass a y of 0 whatever the tags say. The Gamma family must refuse that, so they get y + 1.
+IGNORE_POSITIVE_ONLY = {
+    "check_transformer_general",
+    "check_transformer_data_not_an_array",
+    "check_transformer_preserve_dtypes",
+}
+
+
+def blobs_from_one(**options):
+    X, y = make_blobs(**options)
+    return X, y + 1
 
 
 @toy_data
 @estimator_checks.parametrize_with_checks([*DEFAULTS, *FAMILIES, StepwiseSelector(estimator=Ridge(), cv=2, max_features=2)])
-def test_standard_checks(estimator, check):
+def test_standard_checks(estimator, check, monkeypatch):
+    if getattr(estimator, "family", "") == "gamma" and check.func.__name__ in IGNORE_POSITIVE_ONLY:
+        with pytest.raises(ValueError, match="positive values only"):
+            check(estimator)
+        monkeypatch.setattr(estimator_checks, "make_blobs", blobs_from_one)
     check(estimator)
 
 

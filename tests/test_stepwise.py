@@ -121,7 +121,7 @@ def test_tiny_p_values_do_not_tie():
     X, _ = data.noise(50_000, 4)
     y = X @ [1, 1, 1.1, 2] + data.noise(50_000, 1, seed=1)[1]
     model = StepwiseSelector(criterion="pvalue", feature_groups=["a", "a", "b", "c"]).fit(X, y)
-    assert moves(model) == ["+x3", "+a", "+x2"]
+    assert moves(model) == ["+c", "+a", "+b"]
     assert not model.steps_.criterion.any()
 
 

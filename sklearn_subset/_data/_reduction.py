@@ -164,7 +164,7 @@ def from_cross_products(
         scaling,
         xy=gram[-1, :-1],
         gram=gram,
-        n_distinct=rank + centred + int(scaling.varies[-1]),
+        n_distinct=rank + centred + 1,
         max_rank=rank,
         known_full_fit=(rank, root[-1, -1] ** 2 * scaling.varies[-1]),
     )

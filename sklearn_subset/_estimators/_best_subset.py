@@ -166,7 +166,7 @@ class _BestSubset(SubsetPredictor):
             return best_row(design, outcomes[-1][0].fits, criterion, within)
 
         index = choose_by_criterion(design, criterion, bounds, run).index
-        result, within, gap = outcomes[-1]
+        (result, within, _), gap = outcomes[-1], max(outcome[2] for outcome in outcomes)
         if gap == 0 and len(design.terms) <= FEW_TERMS and not is_cheap:
             search.prove_sizes(bounds.min_size, top, deadline)
             result = search.result()
@@ -175,7 +175,7 @@ class _BestSubset(SubsetPredictor):
 
 
 @with_shared_docs
-class BestSubsetRegressor(_BestSubset, RegressorMixin):
+class BestSubsetRegressor(RegressorMixin, _BestSubset):
     """Linear regression on the best subset of the features, found exactly.
 
     Branch and bound finds the subset with the least deviance at each size, or goes straight to the
@@ -255,6 +255,8 @@ class BestSubsetRegressor(_BestSubset, RegressorMixin):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    score = SubsetPredictor.score  # D^2 for a GLM, where the mixin has only R^2
+
     def _check_parameters(self) -> None:
         if self.family == "binomial":
             raise ValueError("For family='binomial', use BestSubsetClassifier.")
@@ -263,7 +265,7 @@ class BestSubsetRegressor(_BestSubset, RegressorMixin):
 
 
 @with_shared_docs
-class BestSubsetClassifier(_BestSubset, ClassifierMixin):
+class BestSubsetClassifier(ClassifierMixin, _BestSubset):
     """Binary logistic regression on the best subset of the features, found exactly.
 
     It searches as `BestSubsetRegressor` does, with the binomial deviance in the place of the

@@ -74,7 +74,7 @@ def lasso_refit_path(
 
 
 @with_shared_docs
-class LassoRefit(SubsetPredictor, RegressorMixin):
+class LassoRefit(RegressorMixin, SubsetPredictor):
     """Let the lasso choose the features, and least squares fit them.
 
     The lasso minimises ``RSS / (2 n) + alpha * sum(sd_j * abs(b_j))``, as glmnet does, and is

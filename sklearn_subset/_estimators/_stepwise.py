@@ -312,7 +312,7 @@ class StepwiseSelector(SubsetPredictor):
         return walked, int(np.lexsort((sizes, -scores))[0])
 
     def _walk_until_stuck(self, validation: Validation, bounds: Bounds) -> tuple[_Walk, Bounds]:
-        design, walks = validation.design, []
+        design = validation.design
         self._start(design)
         bounds = cap_if_saturated(design, bounds, self.max_features)
         if self._judges_by_cv or self.criterion == "pvalue":
@@ -323,11 +323,10 @@ class StepwiseSelector(SubsetPredictor):
         self._choice["stopped_early"] = True
 
         def run(within: Bounds) -> Choice:
-            walks.append(self._walk_by(validation, criterion, within, stop_early=True))
-            return Choice(walks[-1].fits, -1)
+            return Choice(self._walk_by(validation, criterion, within, stop_early=True).fits, -1)
 
-        choose_by_criterion(design, criterion, bounds, run)
-        return walks[-1], bounds
+        choice = choose_by_criterion(design, criterion, bounds, run, path_has_every_size=False)
+        return _Walk(choice.fits), bounds
 
     def _walk_by(self, validation: Validation, by: Criterion | str, bounds: Bounds, *, stop_early: bool) -> _Walk:
         design, start = validation.design, self._start(validation.design)
@@ -407,8 +406,9 @@ def _require_full_model(design: Design) -> None:
             f"Backward search from the full model takes at most {MAX_REDUCED_COLUMNS:,} columns, "
             f"and more rows than columns; got n = {n_rows} and p = {n_columns}. {instead}"
         )
-    if design.is_saturated and design.rank + design.fit_intercept >= min(n_rows, 4):
+    if design.is_saturated and design.reduced.n_distinct >= min(n_rows, 3):
         raise ValueError(
             "Backward search starts from the full model, which has no residual degrees of freedom "
-            f"with n = {n_rows} (n_samples={n_rows}, {design.reduced.n_distinct} distinct) and p = {n_columns}. {instead}"
+            f"with n = {n_rows} and p = {n_columns} ({design.reduced.n_distinct} distinct rows). "
+            f"{instead}"
         )

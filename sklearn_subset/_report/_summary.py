@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._inference import wald_test
+from .._inference import coefficient_table
 from .._path import SubsetPath
 
 Columns = dict[str, np.ndarray]
 
-CRITERION_LABELS = {
+_LABELS = {
     "aic": "AIC",
     "aicc": "AICc",
     "bic": "BIC",
@@ -95,7 +95,7 @@ def describe_criterion(name: str | float, path: SubsetPath) -> str:
     if name == "auto":
         sample = path._require_fits()
         return "BIC" if sample.n_obs >= 4 * sample.n_terms else "BIC extended for many candidates"
-    return CRITERION_LABELS[name] if isinstance(name, str) else f"-2 log L + {name:g} k"
+    return _LABELS[name] if isinstance(name, str) else f"-2 log L + {name:g} k"
 
 
 def _reason(model: Any) -> str:
@@ -135,7 +135,7 @@ def _models(model: Any) -> Columns:
     table, rows = path._table(), np.arange(len(path))
     if "criterion" in model._choice:
         name = model._choice["criterion"]
-        if describe_criterion(name, path) not in map(CRITERION_LABELS.get, table):
+        if describe_criterion(name, path) not in map(_LABELS.get, table):
             table[name if isinstance(name, str) else "penalised"] = path.criterion(name)
     if hasattr(model, "cv_results_"):
         table["cv_score"] = _cv_scores(model)
@@ -171,23 +171,17 @@ def _list_features(path: SubsetPath, row: int, shown: np.ndarray) -> str:
 
 
 def _coefficients(model: Any) -> tuple[Columns, list[str]]:
-    path, found = model.path_, model._errors
-    columns, errors = np.sort(found["columns"]), found["standard_errors"].copy()
-    skip = int(model.fit_intercept)
-    errors[skip:] = errors[skip:][found["columns"].argsort()]
-    notes = [_CAVEAT]
+    path, errors, coefs, notes = model.path_, model._errors, model.coef_.ravel(), [_CAVEAT]
     if getattr(model, "gamma_", 0):
-        columns = np.union1d(columns, model.coef_.nonzero()[0])
-        errors = np.full(len(columns) + skip, np.nan)
-        notes = ["The coefficients are shrunk, so they have no standard errors; see split_inference."]
+        columns = np.union1d(errors["columns"], coefs.nonzero()[0])
+        missing = np.full(len(columns) + model.fit_intercept, np.nan)
+        errors = errors | {"columns": columns, "standard_errors": missing}
+        notes = ["Shrunk coefficients have no standard errors; split_inference refits and tests."]
     elif path._sample["has_doubtful_weights"]:
         notes.append("Standard errors depend on what the weights mean. Set weight_type to get them.")
-    elif np.isnan(errors).any():
+    elif np.isnan(errors["standard_errors"]).any():
         notes.append("An estimate that is infinite (separation) or has no residual gets no test.")
-    coefs = np.append(np.ravel(model.intercept_)[:skip], model.coef_.ravel()[columns])
-    statistic, p_value = wald_test(coefs, errors, found["residual_df"])
-    names = np.append(["Intercept"][:skip], path.coef_names[columns])
-    return {"name": names, "coef": coefs, "std_error": errors, "statistic": statistic, "p_value": p_value}, notes
+    return coefficient_table(path.coef_names, np.ravel(model.intercept_)[0], coefs, errors), notes
 
 
 def _cells(name: str, values: np.ndarray) -> list[str]:

@@ -65,6 +65,8 @@ class ExactSearch:
         goal, bounds = self._goal, bounds._replace(max_size=min(bounds.max_size, self.max_size))
         goal.aim_at_criterion(self.design, criterion, bounds)
         gap = self._run(bounds.min_size, deadline)
+        if np.isinf(goal.pool.entries[bounds.min_size, 0, KEY]):
+            self._warm_start(bounds.min_size, deadline)
         if goal.pool.entries[-1, 0, KEY] < np.inf:
             self._winners.append((goal.pool.models[-1, 0].copy(), gap == 0))
         return gap

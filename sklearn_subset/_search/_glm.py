@@ -18,6 +18,7 @@ from ._model import Model, Outlook, Uncertainty, toggled
 from ._newton import Response, Solution, factorise, fit_glm, solve
 
 _MAX_INFLATION = 1e6
+_SMALL_TABLE = 2**16
 _BLOCK_VALUES = 2**21
 _CACHED_VALUES = 2**22
 
@@ -38,6 +39,8 @@ class GeneralisedLinear:
         self._are_independent = design.reduced.gram is not None
         scaling, kept = design.reduced.scaling, design.rows.kept
         X, y, weight = design.rows.take()
+        if sparse.issparse(X) and X.shape[0] * X.shape[1] < _SMALL_TABLE:
+            X = X.toarray()  # as small as one block, and far quicker dense
         self._scale = np.sqrt(scaling.total_weight) * scaling.factor[:-1]
         self._centre = np.zeros(X.shape[1]) if sparse.issparse(X) else scaling.centre[:-1]
         if sparse.issparse(X):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._checks import check_integer
-from .._criteria import Criterion
+from .._criteria import Criterion, log_binomial
 from .._data._design import Design
 from .._fits import Fits
 from .._search._glm import make_model
@@ -16,6 +16,7 @@ from .._search._stepwise import Bounds
 from .._significance import log_p_value
 
 _LACK_OF_FIT_LEVEL = 0.001
+_CHANCE_LEVEL = 0.05
 
 
 class Choice(NamedTuple):
@@ -88,14 +89,32 @@ def warn_if_on_cap(design: Design, bounds: Bounds, choice: Choice) -> bool:
 
 
 def choose_by_criterion(
-    design: Design, criterion: Criterion, bounds: Bounds, search: Callable[[Bounds], Choice]
+    design: Design,
+    criterion: Criterion,
+    bounds: Bounds,
+    search: Callable[[Bounds], Choice],
+    *,
+    path_has_every_size: bool = True,
 ) -> Choice:
-    """Run `search` within the bounds. "auto" passes n / 2 coefficients only if it has to."""
-    half = design.n_obs // 2
-    if criterion.name != "auto" or design.is_saturated or design.rank <= half:
+    """Run `search` within the bounds, and make "auto" justify a model that is large for its n.
+
+    Among many candidates, some large model fits noise almost exactly, and any BIC rewards that.
+    """
+    if criterion.name != "auto":
         return search(bounds)
-    choice = search(_capped(design, bounds, int(half)))
-    return search(bounds) if _lacks_fit(design, criterion, choice) else choice
+    half = _capped(design, bounds, int(design.n_obs // 2))
+    if design.is_saturated or design.rank <= half.max_coefs:
+        choice = search(bounds)
+    else:
+        choice = search(half)
+        if _lacks_fit(design, criterion, choice):
+            return search(bounds)
+
+    modest = _capped(design, bounds, max(int(design.n_obs // 10), 2))
+    if design.n_obs > 2 * len(design.terms) or choice.fits.n_coefs[choice.index] <= modest.max_coefs:
+        return choice
+    rival = best_row(design, choice.fits, criterion, modest) if path_has_every_size else search(modest)
+    return choice if _beats_chance(criterion, choice, rival) else search(modest)
 
 
 def best_row(design: Design, fits: Fits, criterion: Criterion, bounds: Bounds) -> Choice:
@@ -121,3 +140,12 @@ def _lacks_fit(design: Design, criterion: Criterion, choice: Choice) -> bool:
     row, rank = choice.fits.take(np.array([choice.index])), np.array([design.rank])
     log_p = log_p_value(criterion.sample, row.deviance, np.array([full]), rank - row.n_coefs, rank)
     return bool(log_p[0] < math.log(_LACK_OF_FIT_LEVEL))
+
+
+def _beats_chance(criterion: Criterion, large: Choice, small: Choice) -> bool:
+    """Test the larger model against the smaller, allowing for every way to pick its extra terms."""
+    high, low = (choice.fits.take(np.array([choice.index])) for choice in (large, small))
+    extra = high.n_coefs - low.n_coefs
+    log_p = log_p_value(criterion.sample, low.deviance, high.deviance, extra, high.n_coefs)
+    n_ways = log_binomial(criterion.sample.n_terms - low.sizes, (high.sizes - low.sizes).clip(0))
+    return bool(log_p[0] + n_ways[0] < math.log(_CHANCE_LEVEL))

@@ -143,16 +143,18 @@ class OneSERule:
         if callable(self.complexity):
             values = [np.ravel(self.complexity(parameters)).tolist() for parameters in candidates]
             return [tuple(_number("its result", part) for part in value) for value in values]
-        names = [
-            (_full_name(name.removeprefix("-"), candidates), -1 if name.startswith("-") else 1)
-            for name in self._names(candidates)
-        ]
-        return [tuple(sign * _number(n, c.get(n)) for n, sign in names) for c in candidates]
+        signs = self._parameters(candidates).items()
+        return [tuple(sign * _number(n, c.get(n)) for n, sign in signs) for c in candidates]
 
-    def _names(self, candidates: list[Parameters]) -> list[str]:
-        if self.complexity is None or callable(self.complexity):
-            return [] if self.complexity else _infer_names(candidates)
-        return [self.complexity] if isinstance(self.complexity, str) else list(self.complexity)
+    def _parameters(self, candidates: list[Parameters]) -> dict[str, int]:
+        """Return the parameters that set the complexity, with -1 where larger is simpler."""
+        if callable(self.complexity):
+            return {}
+        names = _infer_names(candidates) if self.complexity is None else self.complexity
+        return {
+            _full_name(name.removeprefix("-"), candidates): -1 if name.startswith("-") else 1
+            for name in ([names] if isinstance(names, str) else names)
+        }
 
 
 def standard_errors(scores: Floats, n_folds: int) -> Floats:

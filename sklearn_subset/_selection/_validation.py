@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, indexable
 
 from .._checks import check_integer, is_number
 from .._data._design import Design
@@ -184,6 +184,10 @@ class Fold:
         counted = slice(None) if shares.all() else shares > 0
         y, eta, shares = whole.y[self.test][counted, None], eta[counted], shares[counted] / shares.sum()
         with np.errstate(over="ignore"):  # a wild prediction scores minus infinity
+            if whole.is_least_squares and self.design.reduced.gram is None:
+                # Exact fits must tie, or rounding would choose among them.
+                floor = self.design.floor / self.design.reduced.scaling.total_weight
+                eta = np.where(shares @ (y - eta) ** 2 <= 100 * floor, y, eta)
             if scoring is None:
                 return -shares @ whole.family.deviance(y, eta)
             return _METRICS[scoring](y, whole.family.mean(eta), shares)
@@ -203,9 +207,9 @@ class Fold:
 
 def list_splits(estimator: Any, cv: Any, X: Table, y: Any, params: Mapping[str, Any], weight: Floats | None) -> list[Split]:
     """List the splits once, as row numbers, without those whose test rows all have weight 0."""
-    n_rows = np.shape(X)[0]
+    X, y = indexable(X, y)
     splitter = check_cv(cv, y, classifier=is_classifier(estimator))
-    rows = np.arange(n_rows)
+    rows = np.arange(X.shape[0] if hasattr(X, 'shape') else len(X))
     splits = [(rows[train], rows[test]) for train, test in splitter.split(X, y, **params)]
     splits = [(train, test) for train, test in splits if len(test) and (weight is None or weight[test].any())]
     if not splits:

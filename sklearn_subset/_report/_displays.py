@@ -1,0 +1,420 @@
+"""Plots of a fitted estimator. matplotlib is imported only when one is drawn."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._path import SubsetPath
+from .._selection._one_se import OneSERule
+from ._drawing import ACCENT, MAIN, MUTED, label_sizes, shorten, new_axes
+from ._summary import describe_criterion
+
+_MAX_LEGEND = 10
+
+
+class _PathPlot:
+    """A plot of a path, and of the row that was chosen from it."""
+
+    def __init__(self, path: SubsetPath, *, chosen: int | None = None) -> None:
+        self.path, self.chosen = path, chosen
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None, **options: Any) -> Self:
+        """Plot a fitted estimator.
+
+        Parameters
+        ----------
+        estimator : estimator
+            One of this package's estimators, or a pipeline or a search that ends in one.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, in a new figure.
+        **options : dict
+            Passed to `plot`.
+
+        Returns
+        -------
+        object
+            The display, with its `ax_` and `figure_`.
+        """
+        model = _last_step(getattr(estimator, "best_estimator_", estimator))
+        check_is_fitted(model)
+        if not hasattr(model, "path_"):
+            raise ValueError(f"estimator must come from sklearn_subset; got {model!r}.")
+        return cls(model.path_, chosen=model.best_index_).plot(ax, **options)
+
+    def plot(self, ax: Any = None) -> Self:
+        raise NotImplementedError
+
+
+class PathDisplay(_PathPlot):
+    """The deviance and the criteria against the size of the model.
+
+    A cross marks the best model by each criterion, and a vertical line the chosen size. After an
+    exact search, a size that is not proven has a hollow marker.
+
+    Parameters
+    ----------
+    path : SubsetPath
+        The models.
+    chosen : int, default=None
+        The row to mark.
+
+    Attributes
+    ----------
+    ax_ : ndarray of matplotlib Axes
+        One panel per criterion.
+    figure_ : matplotlib Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_subset import BestSubsetRegressor, PathDisplay
+    >>> model = BestSubsetRegressor().fit(*load_diabetes(return_X_y=True))
+    >>> [ax.get_ylabel() for ax in PathDisplay.from_estimator(model).ax_]
+    ['RSS', 'adjusted R²', 'Cp', 'BIC']
+    """
+
+    def plot(self, ax: Any = None, *, criteria: Any = None) -> Self:
+        """Draw the panels.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes or array of Axes, default=None
+            One Axes per criterion, or one whose space they share. By default, a new figure.
+        criteria : str or list of str, default=None
+            ``"deviance"`` and any names that `SubsetPath.criterion` takes. By default the
+            deviance with adjusted R^2, Cp and BIC, or with AIC and BIC for a GLM.
+
+        Returns
+        -------
+        PathDisplay
+            The display.
+        """
+        path = self.path
+        deviance_label = "RSS" if path._require_fits().family == "gaussian" else "deviance"
+        if criteria is None:
+            criteria = ["deviance", *path._usual_criteria()]
+        criteria = list(criteria) if np.ndim(criteria) else [criteria]
+        self.ax_ = _panels(ax, len(criteria))
+        self.figure_ = self.ax_[0].figure
+        was_exact = path.proven.any() or path.lower_bounds.any()
+        is_hollow = was_exact & ~path.proven
+        for panel, name in zip(self.ax_, criteria, strict=True):
+            values = path.deviance if name == "deviance" else path.criterion(name)
+            losses = np.nan_to_num(-values if name == "adjr2" else values, nan=np.inf)
+            order = np.lexsort((losses, path.sizes))
+            leaders = order[np.diff(path.sizes[order], prepend=-1) > 0]
+            panel.plot(path.sizes[leaders], values[leaders], color=MAIN, linewidth=1)
+            style = {"color": MAIN, "marker": "o", "markersize": 4, "linestyle": ""}
+            panel.plot(path.sizes[~is_hollow], values[~is_hollow], **style)
+            if is_hollow.any():
+                panel.plot(path.sizes[is_hollow], values[is_hollow], **style, markerfacecolor="white", label="not proven")
+            if name != "deviance":
+                best = losses.argmin()
+                panel.plot(path.sizes[best], values[best], "x", color=ACCENT, markersize=10, markeredgewidth=2, label="best")
+            if self.chosen is not None:
+                panel.axvline(path.sizes[self.chosen], color=MUTED, linestyle=":", label="chosen")
+            panel.set_ylabel(deviance_label if name == "deviance" else describe_criterion(name, path))
+            label_sizes(panel)
+        if self.ax_[-1].get_legend_handles_labels()[0]:
+            self.ax_[-1].legend()
+        return self
+
+
+class SubsetDisplay(_PathPlot):
+    """Which features are in which model.
+
+    Parameters
+    ----------
+    path : SubsetPath
+        The models.
+    chosen : int, default=None
+        The row to highlight.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_subset import StepwiseSelector, SubsetDisplay
+    >>> model = StepwiseSelector().fit(*load_diabetes(return_X_y=True, as_frame=True))
+    >>> SubsetDisplay.from_estimator(model).ax_.get_yticklabels()[0].get_text()
+    'bmi'
+    """
+
+    def plot(self, ax: Any = None, *, max_features: int = 60) -> Self:
+        """Draw one column per model and one row per feature, the most used at the top.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, in a new figure.
+        max_features : int, default=60
+            The most features to show.
+
+        Returns
+        -------
+        SubsetDisplay
+            The display.
+        """
+        from matplotlib.colors import ListedColormap
+
+        path, supports = self.path, self.path.supports
+        is_new = np.append(True, np.diff(supports, axis=0).any(axis=1))  # the lasso repeats models
+        cells = supports[is_new].astype(int)
+        shown = np.argsort(-cells.sum(axis=0), kind="stable")[:max_features]
+        if self.chosen is not None:
+            cells[is_new[: self.chosen + 1].sum() - 1] *= 2
+        names, sizes = [shorten(name) for name in path.feature_names[shown]], path.sizes[is_new]
+
+        size = 5.5 + 0.07 * max(map(len, names)), max(3, 1.2 + 0.17 * len(names))
+        self.ax_ = ax = new_axes(size) if ax is None else ax
+        self.figure_ = ax.figure
+        edges = np.arange(len(sizes) + 1) - 0.5, np.arange(len(shown) + 1) - 0.5
+        colours = ListedColormap(["#f0f0f0", MAIN, ACCENT])
+        ax.pcolormesh(*edges, cells[:, shown].T, cmap=colours, vmin=0, vmax=2, edgecolors="white", linewidth=0.5 * (len(sizes) < 150))
+        ticks = np.arange(0, len(sizes), len(sizes) // 21 + 1)
+        ax.set_xticks(ticks, sizes[ticks])
+        ax.set_yticks(range(len(names)), names, fontsize="small", parse_math=False)
+        ax.set(xlabel="number of terms", ylim=(len(names) - 0.5, -0.5))
+        if len(shown) < supports.shape[1]:
+            ax.set_ylabel(f"the {len(shown)} most used of {supports.shape[1]} features")
+        return self
+
+
+class CoefficientPathDisplay(_PathPlot):
+    """The coefficients against size or, for the lasso, against alpha beside their refits.
+
+    Parameters
+    ----------
+    path : SubsetPath
+        The models.
+    chosen : int, default=None
+        The row to mark.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_subset import CoefficientPathDisplay, LassoRefit
+    >>> model = LassoRefit().fit(*load_diabetes(return_X_y=True, as_frame=True))
+    >>> CoefficientPathDisplay.from_estimator(model).ax_.get_xlabel()
+    'alpha'
+    """
+
+    def plot(self, ax: Any = None, *, standardize: bool = True) -> Self:
+        """Draw one line per coefficient, and name the ten that matter most.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, in a new figure.
+        standardize : bool, default=True
+            Whether to multiply each coefficient by its column's standard deviation, so that
+            columns in different units can be compared.
+
+        Returns
+        -------
+        CoefficientPathDisplay
+            The display.
+        """
+        from matplotlib.lines import Line2D
+
+        path = self.path
+        path._require_fits()
+        names = path.coef_names[path._columns]
+        layers = list(path._lasso_and_refit) or [path._values]
+        row = len(path) - 1 if self.chosen is None else self.chosen
+        weight = np.abs(layers[-1]) * path._spreads
+        named = np.lexsort((-(weight > 0).sum(axis=0), -weight[row]))[:_MAX_LEGEND]
+        layers = [values * (path._spreads if standardize else 1) for values in layers]
+        labels = [shorten(name) for name in names[named]]
+
+        size = 6.5 + 0.07 * max(map(len, labels), default=0), 4
+        self.ax_ = ax = new_axes(size) if ax is None else ax
+        self.figure_ = ax.figure
+        x = path.sizes if path.alphas is None else path.alphas
+        styles = [{"linestyle": "-"}, {"linestyle": "--", "drawstyle": "steps-post", "linewidth": 1}]
+        for values, style in zip(layers, styles, strict=False):
+            ax.plot(x, np.delete(values, named, axis=1), **style | {"color": "#d0d0d0", "linewidth": 0.6})
+        for values, style in zip(layers, styles, strict=False):
+            for rank, column in enumerate(named):
+                ax.plot(x, values[:, column], **style, color=f"C{rank}")
+        handles = [Line2D([], [], color=f"C{rank}") for rank in range(len(named))]
+        if path.alphas is None:
+            label_sizes(ax)
+        else:
+            ax.set(xlabel="alpha", xscale="log" if x.min() > 0 else "linear")
+            ax.xaxis.set_inverted(True)
+            handles += [Line2D([], [], **style, color="black") for style in styles]
+            labels += ["lasso", "refit"]
+        if self.chosen is not None:
+            handles.append(ax.axvline(x[self.chosen], color=MUTED, linestyle=":"))
+            labels.append("chosen")
+        ax.set_ylabel("coefficient, per standard deviation" if standardize else "coefficient")
+        # Labels are set afterwards: matplotlib would hide one that starts with an underscore.
+        legend = ax.legend(handles, ["."] * len(labels), loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+        for text, label in zip(legend.get_texts(), labels, strict=True):
+            text.set(text=label, parse_math=False)
+        return self
+
+
+class CrossValidationDisplay:
+    """Cross-validated error with its standard errors, the best candidate, the band and the choice.
+
+    Parameters
+    ----------
+    cv_results : dict
+        The `cv_results_` of an estimator or a search, or the result of `cross_validate_path`.
+    rule : OneSERule, default=None
+        The rule whose band is drawn. By default, ``OneSERule()``.
+    chosen : int, default=None
+        The candidate to mark. By default, the rule's choice.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes.
+    figure_ : matplotlib Figure
+        The figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_subset import CrossValidationDisplay, StepwiseSelector
+    >>> model = StepwiseSelector(criterion="cv").fit(*load_diabetes(return_X_y=True))
+    >>> CrossValidationDisplay.from_estimator(model).ax_.get_xlabel()
+    'number of terms'
+    """
+
+    def __init__(self, cv_results: dict[str, Any], *, rule: OneSERule | None = None, chosen: int | None = None) -> None:
+        self.cv_results, self.rule, self.chosen = cv_results, rule, chosen
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+        """Plot a fitted estimator or search.
+
+        Parameters
+        ----------
+        estimator : estimator
+            An estimator with ``criterion="cv"``, a pipeline that ends in one, or a fitted
+            `~sklearn.model_selection.GridSearchCV` or `~sklearn.model_selection.RandomizedSearchCV`.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        CrossValidationDisplay
+            The display, with its `ax_` and `figure_`.
+        """
+        model = _last_step(estimator)
+        check_is_fitted(model)
+        if not hasattr(model, "cv_results_"):
+            raise ValueError("estimator has no cv_results_. Fit it with criterion='cv'.")
+        if hasattr(model, "path_"):
+            rule = model._rule(model.cv_results_)
+            return cls(model.cv_results_, rule=rule).plot(ax)
+        rule = model.refit
+        if not isinstance(rule, OneSERule):
+            rule = OneSERule(metric=rule if isinstance(rule, str) else None)
+        return cls(model.cv_results_, rule=rule, chosen=getattr(model, "best_index_", None)).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the curve. Scores that are all negative are shown as positive errors.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        CrossValidationDisplay
+            The display.
+        """
+        results, rule = self.cv_results, self.rule or OneSERule()
+        verdict, candidates = rule._judge(results), results["params"]
+        chosen = verdict.chosen if self.chosen is None else self.chosen
+        means = np.asarray(results[f"mean_test_{rule._metric(results)}"], dtype=np.float64)
+        sign, errors = (-1 if np.nanmax(means) <= 0 else 1), verdict.standard_errors
+        axis = next(iter(rule._parameters(candidates)), None)
+        x = np.array([key[0] if key else 0 for key in verdict.complexity])
+        x = x if axis is None else np.array([candidate[axis] for candidate in candidates])
+
+        self.ax_ = ax = new_axes((6.5, 4)) if ax is None else ax
+        self.figure_ = ax.figure
+        curves: dict[str, list[int]] = {}
+        varying = [n for n in candidates[0] if axis and n != axis and len({repr(c.get(n)) for c in candidates}) > 1]
+        for i in x.argsort(kind="stable"):
+            curves.setdefault(", ".join(f"{n.rpartition('__')[2]} = {candidates[i].get(n)}" for n in varying), []).append(i)
+        for number, (label, rows) in enumerate(curves.items()):
+            ax.errorbar(
+                x[rows],
+                sign * means[rows],
+                errors[rows] if chosen in rows else None,
+                color=f"C{number}" if len(curves) > 1 else MAIN,
+                ecolor="#b8b8b8",
+                marker="o",
+                markersize=3 if len(rows) < 40 else 1.5,
+                linewidth=1,
+                label=shorten(label) if 1 < len(curves) <= _MAX_LEGEND else None,
+            )
+        best = sign * means[verdict.best]
+        if reach := (rule.n_se or 1) * np.nan_to_num(errors[verdict.best]):
+            ax.axhspan(best, best - sign * reach, color=ACCENT, alpha=0.15, linewidth=0, label=f"within {rule.n_se or 1:g} SE of the best")
+        marker = {"markersize": 10, "markeredgewidth": 2, "zorder": 3}
+        ax.plot(x[verdict.best], best, "x", color="black", label="best", **marker)
+        ax.plot(x[chosen], sign * means[chosen], "o", color=ACCENT, markerfacecolor="none", label="chosen", **marker)
+        _label_candidates(ax, axis, x, verdict.complexity)
+        ax.set_ylabel("cross-validated error" if sign < 0 else "cross-validated score")
+        finite = -means[np.isfinite(means)]
+        if sign < 0 and finite.min() > 0 and finite.max() > 100 * finite.min():
+            ax.set_yscale("log")
+        for text in ax.legend(fontsize="small").get_texts():
+            text.set_parse_math(False)
+        return self
+
+
+def _label_candidates(ax: Any, axis: str | None, x: np.ndarray, complexity: list[Any]) -> None:
+    """Name the horizontal axis, and make it run from simple to complex."""
+    name = "complexity" if axis is None else axis.rpartition("__")[2]
+    if name == "n_features_to_select":
+        label_sizes(ax)
+        return
+    ax.set_xlabel(shorten(name), parse_math=False)
+    if x.min() > 0 and x.max() > 50 * x.min():
+        ax.set_xscale("log")
+    ax.xaxis.set_inverted(complexity[x.argmax()] < complexity[x.argmin()])
+
+
+def _panels(ax: Any, n_panels: int) -> np.ndarray:
+    if ax is not None and np.size(ax) == n_panels:
+        return np.ravel(ax)
+    if np.size(ax) != 1:
+        raise ValueError(f"ax must be one Axes or {n_panels}, one per criterion; got {np.size(ax)}.")
+    n_rows = 2 if n_panels > 3 else 1
+    n_columns = -(-n_panels // n_rows)
+    ax = new_axes((3.7 * n_columns, 2.9 * n_rows)) if ax is None else np.ravel(ax)[0]
+    grid, figure = ax.get_subplotspec().subgridspec(n_rows, n_columns), ax.figure
+    ax.remove()
+    return np.array([figure.add_subplot(grid[i]) for i in range(n_panels)])
+
+
+def _last_step(estimator: Any) -> Any:
+    while isinstance(estimator, Pipeline):
+        estimator = estimator[-1]
+    return estimator
