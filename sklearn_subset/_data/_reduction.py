@@ -69,7 +69,7 @@ class Reduced:
     max_rank: int = 0
     known_full_fit: tuple[int, float] | None = None
 
-    @property
+    @cached_property
     def tolerance(self) -> float:
         """The squared residual length below which a column depends on others."""
         rounding = 4 * EPS * self.scaling.uncentred_length[:-1].max(initial=1)

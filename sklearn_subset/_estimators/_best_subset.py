@@ -13,7 +13,6 @@ from sklearn.exceptions import ConvergenceWarning
 from .._checks import check_integer, check_n_jobs, check_option, is_number
 from .._data._design import Design, ModelOptions, build_design
 from .._inference import warn_if_separated
-from .._parallel import count_workers
 from .._path import SubsetPath
 from .._search._exact import FEW_TERMS, ExactFits, ExactSearch, start_clock
 from .._search._stepwise import Bounds
@@ -91,7 +90,7 @@ def best_subset_path(
     options = ModelOptions(family, offset, fit_intercept, include, exclude, feature_groups, hierarchy, weight_type)
     design = build_design(X, y, sample_weight, options)
     high = size_bounds(design, None, 0, max_features).max_size
-    search = ExactSearch(design, high, n_best=n_best, n_workers=count_workers(n_jobs), verbose=verbose)
+    search = ExactSearch(design, high, n_best=n_best, n_jobs=n_jobs, verbose=verbose)
     is_finished = search.prove_sizes(0, high, deadline) == 0
     result = search.result()
     if not is_finished:
@@ -133,7 +132,7 @@ class _BestSubset(SubsetPredictor):
         return _as_path(design, result), index
 
     def _new_search(self, design: Design, max_size: int) -> ExactSearch:
-        return ExactSearch(design, max_size, n_workers=count_workers(self.n_jobs), verbose=self.verbose)
+        return ExactSearch(design, max_size, n_jobs=self.n_jobs, verbose=self.verbose)
 
     def _search_size(self, design: Design, size: int, bounds: Bounds, deadline: float) -> tuple[ExactFits, int, float]:
         is_small, top = len(design.terms) <= FEW_TERMS, max(_top_size(design, bounds), size)

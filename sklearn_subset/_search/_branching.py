@@ -17,6 +17,7 @@ import numpy as np
 from .._criteria import TIE
 from .._typing import Floats, Ints, Mask
 from ._jit import helper, kernel
+from ._simd import subtract_multiple
 
 FINISHED, PAUSED, STUCK = range(3)
 FREE, FIXED, DROPPED = range(3)  # the values of Stack.fates
@@ -31,8 +32,9 @@ SLACK = 1e-8
 # Without H, a subset whose Gram determinant (with y) is below this must be fitted more carefully.
 MIN_VOLUME = 1e-6
 
-import os
-P0,P1,P2,P3,P4,P5,P6=eval(os.environ.get("PP","2,3,0.7,1,4,0,1"))
+# The relaxation is tried while it has credit. Each node adds 1, so it is never given up for good.
+START_CREDIT, _MAX_CREDIT, _REWARD, _FINE = 500, 5000, 50, 30
+_SWEEPS = 3
 
 
 class Pool(NamedTuple):
@@ -107,7 +109,7 @@ def _lower_limit(pool: Pool, slot: int, loss: float) -> None:
 
 @helper
 def _offer(pool: Pool, model: Mask, n_coefs: int, loss: float) -> None:
-    size, last, loss = 0, len(pool.entries) - 1, max(loss, pool.floor)
+    size, last, loss = np.int64(0), len(pool.entries) - 1, max(loss, pool.floor)
     for term in range(len(model)):
         size += model[term]
     if size >= last:
@@ -195,6 +197,12 @@ def _scan(problem: Subproblem, stack: Stack, pool: Pool, slot: int, grow: bool, 
 
 
 @helper
+def _copy(target: Floats, source: Floats, length: int) -> None:
+    for i in range(length):
+        target[i] = source[i]
+
+
+@helper
 def _live_range(bounds: Floats, limits: Floats, low: int, high: int) -> tuple[int, int]:
     while low <= high and bounds[high] >= limits[high]:
         high -= 1
@@ -244,13 +252,13 @@ def _relax(stack: Stack, count: int, price: float) -> float:
     xy, root, point = vectors[XY], vectors[ROOT], vectors[RELAXED]
     diagonal, scores, gradient = stack.scratch[0], stack.scratch[2], stack.scratch[4]
     steep, shallow = stack.scratch[5], stack.scratch[6]
+    _copy(gradient, xy, len(xy))
     for i in range(m):
-        gradient[i] = xy[i]
         steep[i], shallow[i] = 1.0 / (diagonal[i] - root[i] * root[i]), 1.0 / diagonal[i]
     for i in range(m):
         if point[i]:
-            _subtract_multiple(gradient, point[i], gram[i], m)
-    for _ in range(P1):
+            subtract_multiple(gradient, gradient, point[i], gram[i], m)
+    for _ in range(_SWEEPS):
         threshold, used = np.sqrt(price), 0.0
         for i in range(m):
             pull = gradient[i] + diagonal[i] * point[i]
@@ -260,20 +268,14 @@ def _relax(stack: Stack, count: int, price: float) -> float:
             step = np.copysign(length, pull) - point[i]
             if step:
                 point[i] += step
-                _subtract_multiple(gradient, step, gram[i], m)
-        price *= ((used / threshold + 1) / (count + 1)) ** P2
+                subtract_multiple(gradient, gradient, step, gram[i], m)
+        price *= np.sqrt((used / threshold + 1) / (count + 1))
     base = stack.sums[level, RSS_FIXED]
     for i in range(m):
         scaled = root[i] * point[i]
         scores[i] = (gradient[i] / root[i] + scaled) ** 2
         base += scaled * scaled - point[i] * (xy[i] - gradient[i])
     return base
-
-
-@helper
-def _subtract_multiple(target: Floats, factor: float, source: Floats, m: int) -> None:
-    for i in range(m):
-        target[i] -= factor * source[i]
 
 
 @helper
@@ -314,25 +316,26 @@ def _examine(problem: Subproblem, stack: Stack, pool: Pool) -> int:
         low, high = _live_range(bounds, limits, low, high)
 
     cursor[CREDIT] += 1
-    for attempt in range(P0 if problem.has_inverse and cursor[CREDIT] > 0 else 0):
+    for attempt in range(2 if problem.has_inverse and cursor[CREDIT] > 0 else 0):
         if low <= high:
             count = low + (high - low) * (1 + 2 * (attempt % 2)) // 4 - first
-            base = _relax(stack, count * m // (last - first), scratch[3, count - 1] + 1e-300)
+            price = scratch[3, count - 1] * (1 if attempt else 3) + 1e-300
+            base = _relax(stack, count * m // (last - first), price)
             _raise_bounds(problem, stack, base, low, high)
             width = high - low
             low, high = _live_range(bounds, limits, low, high)
             gain = width - (high - low)
-            cursor[CREDIT] = min(cursor[CREDIT] + (P6*200 if gain else -30), 5000)
-            cursor[WORK] += 2 * m * m
+            cursor[CREDIT] = min(cursor[CREDIT] + (_REWARD if gain else -_FINE), _MAX_CREDIT)
+            cursor[WORK] += m * m
     if low > high:
         return -1
 
-    branch, highest = 0, -1.0
+    branch, highest = 0, -np.inf
     for i in range(m):
         merit = vectors[XY, i] ** 2 / max(scratch[0, i], MIN_VOLUME * MIN_VOLUME)
         if problem.has_inverse:
             cost = vectors[COEF, i] ** 2 / scratch[1, i]
-            merit = (merit * P3 + P5 * cost) * cost 
+            merit = cost + 0.2 * merit + 0.1 * vectors[COEF, i] * vectors[XY, i]
         if merit > highest:
             branch, highest = i, merit
     return branch
@@ -351,26 +354,10 @@ def _eliminate_last(matrix: Floats, out: Floats, vector: Floats, last: int) -> f
     """Write the Schur complement of row `last` to `out`, and return its sum of squares."""
     pivots, scale, value = matrix[last], 1.0 / matrix[last, last], vector[last]
     for i in range(last):
-        factor, source, target = pivots[i] * scale, matrix[i], out[i]
-        for j in range(last):
-            target[j] = source[j] - factor * pivots[j]
+        factor = pivots[i] * scale
+        subtract_multiple(out[i], matrix[i], factor, pivots, last)
         vector[i] -= factor * value
     return value * value * scale
-
-
-@helper
-def _decide(problem: Subproblem, fates: Ints, column: int, fate: int) -> None:
-    fates[column] = fate
-    for other in range(len(problem.needs)):
-        follows = problem.needs[column, other] if fate == FIXED else problem.needs[other, column]
-        if follows:
-            fates[other] = fate
-
-
-@helper
-def _copy(target: Floats, source: Floats, length: int) -> None:
-    for i in range(length):
-        target[i] = source[i]
 
 
 @kernel
@@ -383,7 +370,7 @@ def search(problem: Subproblem, stack: Stack, pool: Pool, budget: int) -> int:
             return PAUSED
         level = cursor[LEVEL]
         m, columns, bounds = counts[level, N_FREE], stack.columns[level], stack.bounds[level]
-        cursor[WORK] += m * m + 200
+        cursor[WORK] += m * m // 2 + 200
         j = _examine(problem, stack, pool)
         if j == -2:
             return STUCK
@@ -418,21 +405,27 @@ def search(problem: Subproblem, stack: Stack, pool: Pool, budget: int) -> int:
             for i in range(len(columns)):
                 stack.columns[child, i], stack.fates[child, i] = columns[i], stack.fates[level, i]
             for row in range(vectors.shape[1]):
-                _copy(vectors[child, row], vectors[level, row], m)
+                _copy(vectors[child, row], vectors[level, row], vectors.shape[2])
             _copy(stack.bounds[child], bounds, len(bounds))
             _copy(sums[child], sums[level], sums.shape[1])
             counts[child, SLOT] = counts[level, SLOT]
             spare = counts[child, INVERSE]
             counts[child, INVERSE], counts[level, INVERSE] = counts[level, INVERSE], spare
         if may_drop:
-            _decide(problem, stack.fates[level], column, DROPPED)
+            stack.fates[level, column] = DROPPED
+            for other in range(len(problem.needs)):
+                if problem.needs[other, column]:
+                    stack.fates[level, other] = DROPPED
             if problem.has_inverse:
                 _eliminate_last(inverse, stack.inverses[counts[level, INVERSE]], vectors[level, COEF], last)
                 sums[level, RSS_ALL] = rss_dropped
                 for slot in range(len(bounds)):
                     bounds[slot] = max(bounds[slot], rss_dropped)
         if may_fix:
-            _decide(problem, stack.fates[child], column, FIXED)
+            stack.fates[child, column] = FIXED
+            for other in range(len(problem.needs)):
+                if problem.needs[column, other]:
+                    stack.fates[child, other] = FIXED
             gain = _eliminate_last(stack.grams[level], stack.grams[child], vectors[child, XY], last)
             sums[child, RSS_FIXED] -= gain
             sums[child, VOLUME] = volume

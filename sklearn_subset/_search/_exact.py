@@ -11,7 +11,7 @@ from tqdm import tqdm
 from .._criteria import Criterion
 from .._data._design import Design, ModelOptions, build_design
 from .._fits import Fits
-from .._parallel import run_tasks
+from .._parallel import count_workers, run_tasks
 from .._typing import Floats, Mask
 from ._branching import KEY, LOSS
 from ._glm import make_model
@@ -39,9 +39,9 @@ class ExactSearch:
     """Proves goals one after another, and keeps the best models and bounds that they yield."""
 
     def __init__(
-        self, design: Design, max_size: int, *, n_best: int = 1, n_workers: int = 1, verbose: int = 0
+        self, design: Design, max_size: int, *, n_best: int = 1, n_jobs: int | None = 1, verbose: int = 0
     ) -> None:
-        self.design, self.n_workers, self.verbose = design, n_workers, verbose
+        self.design, self.n_jobs, self.verbose = design, n_jobs, verbose
         self.max_size = min(max_size, largest_size(design))
         self._goal = Goal(design, self.max_size, n_best)
         self._lower = np.full(self.max_size + 1, self._goal.pool.floor)  # by size, as losses
@@ -96,6 +96,10 @@ class ExactSearch:
         return ExactFits(fits.take(rows), proven[rows], lower[rows])
 
     @cached_property
+    def _n_workers(self) -> int:
+        return count_workers(self.n_jobs)
+
+    @cached_property
     def _model(self) -> Model:
         return make_model(self.design)
 
@@ -137,7 +141,7 @@ class ExactSearch:
         searched = shaken = last_success = 0
         with _progress_bar(deadline) if self.verbose else nullcontext() as bar:
             while tree.stack:
-                if self.n_workers > 1 and searched > _WORK_ALONE:
+                if searched > _WORK_ALONE and self._n_workers > 1:
                     seconds = min(0.1 + (time.time() - started) / 8, _MAX_ROUND_SECONDS)
                     searched += self._share(tree, min(seconds, deadline - time.time()))
                 else:
@@ -145,7 +149,7 @@ class ExactSearch:
                 if not tree.stack:
                     break
                 self._warm_start(needed_size, deadline)
-                while shaken < _heuristic_allowance(searched, last_success) and time.time() < deadline:
+                while shaken < _heuristic_allowance(searched, last_success, design.is_saturated) and time.time() < deadline:
                     work, has_helped = self._heuristics.shake(self._open_sizes())
                     shaken += work
                     last_success = shaken if has_helped else last_success
@@ -175,7 +179,7 @@ class ExactSearch:
 
     def _share(self, tree: Tree, seconds: float) -> int:
         """Deal the open nodes to the workers for one round, then pool what they found."""
-        nodes, n_workers = tree.open_nodes(), self.n_workers
+        nodes, n_workers = tree.open_nodes(), self._n_workers
         design = self.design.without_rows() if self.design.is_least_squares else self.design
         hands = [nodes[worker::n_workers] for worker in range(min(n_workers, len(nodes)))]
         tasks = [(design, self._goal.copy(), hand, seconds) for hand in hands]
@@ -226,9 +230,9 @@ def _depth(node: Node) -> tuple[int, int]:
     return -int((node.bounds < np.inf).nonzero()[0][-1]), -int(node.free.sum())
 
 
-def _heuristic_allowance(searched: int, last_success: int) -> float:
+def _heuristic_allowance(searched: int, last_success: int, is_wide: bool) -> float:
     """Give the heuristics up to half of the work while they help, and a twentieth otherwise."""
-    return min(searched - 20_000_000, max(4 * last_success + 30_000_000, searched / 20))
+    return min(searched - 80_000_000, max(3 * last_success + 10_000_000, searched / 8 if is_wide else searched / 40))
 
 
 def _gap(reached: Floats, limits: Floats) -> float:

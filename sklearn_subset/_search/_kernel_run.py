@@ -10,6 +10,7 @@ from .._typing import Floats, Ints, Mask
 from . import _branching as kernel
 from ._branching import Pool, Stack, Subproblem
 from ._least_squares import LeastSquares
+from ._simd import padded_stack
 
 MAX_KERNEL_COLUMNS = 1500
 # The kernel's rounding error, relative to the loss, is about eps times this at most.
@@ -115,26 +116,26 @@ class Launcher:
         design, small, large, m = self.design, self.small, self.large, len(columns)
         depth = min(n_more + 1, max(_STACK_VALUES // (2 * m * m), 4))
         stack = Stack(
-            grams=np.empty((depth, m, m)),
-            inverses=np.empty((depth, m, m) if has_inverse else (depth, 0, 0)),
-            vectors=np.zeros((depth, 4, m)),
+            grams=padded_stack(depth, m, m),
+            inverses=padded_stack(depth, m * has_inverse, m),
+            vectors=padded_stack(depth, 4, m),
             columns=np.empty((depth, m), dtype=np.int64),
             fates=np.zeros((depth, m), dtype=np.int64),
             counts=np.empty((depth, 3), dtype=np.int64),
             sums=np.empty((depth, 3)),
             bounds=np.empty((depth, len(node.bounds))),
-            cursor=np.array([0, -1, 500, 0]),
-            scratch=np.empty((7, m)),
+            cursor=np.array([0, -1, kernel.START_CREDIT, 0]),
+            scratch=padded_stack(7, m),
             model=np.empty_like(node.fixed),
         )
         length, y_length = np.sqrt(small.state.norm[columns]), math.sqrt(design.rss_unit)
-        np.divide(small.residual_gram(columns), length * length[:, None], out=stack.grams[0])
-        stack.vectors[0, kernel.XY] = small.state.value[columns] * (y_length / length)
+        np.divide(small.residual_gram(columns), length * length[:, None], out=stack.grams[0, :, :m])
+        stack.vectors[0, kernel.XY, :m] = small.state.value[columns] * (y_length / length)
         if has_inverse:
             root = large.loadings(columns) * length
-            inverse = np.matmul(root.T, root, out=stack.inverses[0])
-            stack.vectors[0, kernel.COEF] = large.state.value[columns] * (y_length * length)
-            stack.vectors[0, kernel.ROOT] = _diagonal_below(inverse) ** 0.5
+            inverse = stack.inverses[0, :, :m] = root.T @ root
+            stack.vectors[0, kernel.COEF, :m] = large.state.value[columns] * (y_length * length)
+            stack.vectors[0, kernel.ROOT, :m] = _diagonal_below(inverse) ** 0.5
         stack.columns[0], stack.bounds[0] = np.arange(m), node.bounds
         stack.counts[0], stack.counts[:, kernel.INVERSE] = (m, slot, 0), np.arange(depth)
         stack.sums[0] = small.deviance, large.deviance if has_inverse else 0.0, 1.0

@@ -100,7 +100,7 @@ def choose_by_criterion(
 
     Among many candidates, some large model fits noise almost exactly, and any BIC rewards that.
     """
-    if criterion.name != "auto":
+    if criterion.name != "auto" or design.n_obs > 2 * max(len(design.terms), design.rank):
         return search(bounds)
     half = _capped(design, bounds, int(design.n_obs // 2))
     if design.is_saturated or design.rank <= half.max_coefs:
