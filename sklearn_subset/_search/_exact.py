@@ -135,7 +135,9 @@ class ExactSearch:
 
     def _explore(self, roots: list[Node], needed_size: int, deadline: float) -> list[Node]:
         design, goal = self.design, self._goal
-        if len(design.terms) > FEW_TERMS or not design.is_least_squares:
+        # Below these sizes the first slice is often the last, and a warm start would cost more.
+        is_large = len(design.terms) > (FEW_TERMS if design.terms.are_plain else 2 * FEW_TERMS)
+        if is_large or not design.is_least_squares:
             self._warm_start(needed_size, deadline)
         tree, started = Tree(design, goal, roots), time.time()
         searched = shaken = last_success = 0

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._data._design import Design
 from .._fits import LassoFits
+from .._limits import MAX_WORKSPACE
 from .._typing import Floats
 from . import _updates
 from ._least_squares import LeastSquares, make_record
@@ -40,6 +41,8 @@ class Lasso:
         """Fit at each of the falling `alphas`, up to the first with more than `max_size` terms."""
         design, model, terms = self.design, self._start(), self.design.terms
         max_columns = min(int(np.sort(terms.widths)[::-1][:max_size].sum()), model.source.max_rank)
+        if model.source.dense.size and model.source.dense.size <= MAX_WORKSPACE // 2:
+            model.reserve(max_columns)  # no larger than X, whereas growing would hold two copies
         record = make_record(len(alphas), len(alphas) * max_columns)
         path = Homotopy(
             levels=alphas * self._level_per_alpha,

@@ -1,0 +1,1 @@
+"""Each suite has `rows(seeds)`, which yields the rows of one table."""

@@ -1,0 +1,106 @@
+"""What folds, frames, constraints, a second core and start-up cost, against the plain call."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn.model_selection import GridSearchCV
+
+from sklearn_subset import (
+    BestSubsetClassifier,
+    BestSubsetRegressor,
+    StepwiseSelector,
+    best_subset_path,
+    cross_validate_path,
+)
+
+from ..problems import cases, load, simulate, simulate_glm
+from ..timing import format_number, measure
+
+SCRIPT = """
+import numpy as np
+from {} import {} as Model
+table = np.random.default_rng(0).standard_normal((400, 12))
+Model().fit(table[:, 1:], table[:, 0])
+"""
+
+
+def cost(problem, task, timing, baseline, base):
+    return {
+        "Problem": problem,
+        "Call": task,
+        "Time (s)": str(timing),
+        "Against": baseline,
+        "Its time (s)": str(base),
+        "Time ratio": format_number(timing.seconds / base.seconds),
+    }
+
+
+def run_script(module, name, cache):
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    subprocess.run([sys.executable, "-c", SCRIPT.format(module, name)], env=environment, check=True)
+
+
+def start_up():
+    with tempfile.TemporaryDirectory() as cache:
+        plain = partial(run_script, "sklearn.linear_model", "LinearRegression", cache)
+        plain()
+        base = measure(plain)
+        for task in ("first run", "later runs"):
+            timing = measure(partial(run_script, "sklearn_subset", "BestSubsetRegressor", cache))
+            yield cost("script: import and fit", task, timing, "LinearRegression", base)
+
+
+def folds_and_frames(seeds):
+    X, y = load("hitters")
+    grid = GridSearchCV(BestSubsetRegressor(), {"n_features_to_select": range(20)}, cv=10).fit(X, y)
+    ours = measure(partial(BestSubsetRegressor(criterion="cv", cv=10).fit, X, y))
+    yield cost("hitters", "exact, 10 folds", ours, "GridSearchCV", measure(partial(grid.fit, X, y)))
+    for label, X, y in cases(["tall"], seeds):
+        fit = StepwiseSelector().fit
+        base = measure(partial(fit, X, y))
+        timing = measure(partial(StepwiseSelector(criterion="cv", cv=10).fit, X, y))
+        yield cost(label, "forward, 10 folds", timing, "one fit", base)
+        columns = {f"c{j}": column for j, column in enumerate(X.T.copy())}
+        for library in (pd, pl):
+            timing = measure(partial(fit, library.DataFrame(columns), y))
+            yield cost(label, f"{library.__name__} frame", timing, "array", base)
+
+
+def constraints(seeds):
+    options = {
+        "25 terms": {"feature_groups": np.append(np.arange(30) // 2, np.arange(15, 25))},
+        "hierarchy": {"hierarchy": {j: [j % 10, (j + j // 10) % 10] for j in range(10, 40)}},
+    }
+    for label, X, y in cases(["iid40", "ar40", "null40"], seeds):
+        base = measure(partial(best_subset_path, X, y))
+        for task, option in options.items():
+            timing = measure(partial(best_subset_path, X, y, **option))
+            yield cost(label, f"all sizes, {task}", timing, "unconstrained", base)
+
+
+def two_cores(seeds):
+    X, y = load("diabetes64")
+    hard, logistic = simulate(200, 64, 0.8, 8, 1, seeds[-1]), simulate_glm("binomial", 22, seeds[-1])
+    calls = {
+        ("diabetes64", "sizes to 18"): partial(best_subset_path, X, y, max_features=18),
+        ("200 x 64, AR(0.8)", "all sizes"): partial(best_subset_path, *hard),
+        ("diabetes64", "10 folds, sizes to 16"): partial(cross_validate_path, BestSubsetRegressor(max_features=16), X, y, cv=10),
+        ("logistic, p = 22", "6 folds"): partial(cross_validate_path, BestSubsetClassifier(), *logistic, cv=6),
+    }
+    cross_validate_path(BestSubsetClassifier(max_features=1), *logistic, n_jobs=2)  # starts workers
+    for (label, task), call in calls.items():
+        one, two = (measure(partial(call, n_jobs=n_jobs)) for n_jobs in (1, 2))
+        yield cost(label, f"{task}, n_jobs=1", one, "n_jobs=2", two)
+
+
+def rows(seeds):
+    yield from start_up()
+    yield from folds_and_frames(seeds)
+    yield from constraints(seeds)
+    yield from two_cores(seeds)

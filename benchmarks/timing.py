@@ -1,0 +1,66 @@
+"""Timing a call, and laying out a comparison."""
+
+import math
+import statistics
+import time
+import tracemalloc
+from typing import Any, NamedTuple
+
+REPEAT_FOR = 1.0  # seconds
+
+
+class Timing(NamedTuple):
+    seconds: float = math.nan
+    result: Any = None
+    note: str = ""  # why there is no result
+    is_lower_bound: bool = False
+
+    def __str__(self):
+        return self.note or format_number(self.seconds)
+
+
+def measure(call):
+    """Return the median time of a call, repeated for a second, and its result."""
+    times = []
+    while sum(times) < REPEAT_FOR:
+        started = time.perf_counter()
+        result = call()
+        times.append(time.perf_counter() - started)
+    return Timing(statistics.median(times), result)
+
+
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def format_number(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def compare(problem, task, ours, peer, theirs, check=None):
+    """Return a table row. `check` describes the two results, if there are two."""
+    speed_up = theirs.seconds / ours.seconds
+    return {
+        "Problem": problem,
+        "Task": task,
+        "Ours (s)": str(ours),
+        "Peer": peer,
+        "Peer (s)": str(theirs),
+        "Speed-up": "" if math.isnan(speed_up) else "> " * theirs.is_lower_bound + format_number(speed_up),
+        "Result (ours / peer)": "" if theirs.note or check is None else check(ours.result, theirs.result),
+    }
+
+
+def same(what):
+    return lambda ours, theirs: f"same {what}" if list(ours) == list(theirs) else f"other {what}"
+
+
+def side_by_side(what):
+    """Show the totals of two lists of values."""
+    return lambda ours, theirs: f"{what} {sum(ours):.8g} / {sum(theirs):.8g}"
