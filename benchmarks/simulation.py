@@ -25,13 +25,21 @@ OUT = Path(__file__).parent.parent / "doc" / "benchmarks"
 
 def run_once(setting, snr, seed):
     n, p, s = setting
-    rng, truth, covariance = np.random.default_rng(seed), np.arange(p) < s, toeplitz(RHO ** np.arange(p))
+    rng, truth, covariance = (
+        np.random.default_rng(seed),
+        np.arange(p) < s,
+        toeplitz(RHO ** np.arange(p)),
+    )
     variance = truth @ covariance @ truth / snr
     X, X_valid = correlated(n, p, RHO, rng), correlated(n, p, RHO, rng)
-    y, y_valid = (rows @ truth + np.sqrt(variance) * rng.standard_normal(n) for rows in (X, X_valid))
+    y, y_valid = (
+        rows @ truth + np.sqrt(variance) * rng.standard_normal(n) for rows in (X, X_valid)
+    )
 
     options = {"fit_intercept": False, "max_features": MAX_SIZE}
-    relaxed = [lasso_refit_path(X, y, gamma=gamma, fit_intercept=False) for gamma in np.linspace(0, 1, 10)]
+    relaxed = [
+        lasso_refit_path(X, y, gamma=gamma, fit_intercept=False) for gamma in np.linspace(0, 1, 10)
+    ]
     with warnings.catch_warnings(action="ignore"):
         exact = best_subset_path(X, y, time_limit=TIME_LIMIT, **options)
     methods = {
@@ -60,15 +68,22 @@ def run_once(setting, snr, seed):
 
 
 def plot(results):
-    figure, axes = plt.subplots(2, len(SETTINGS), figsize=(13, 6), sharex=True, layout="constrained")
+    figure, axes = plt.subplots(
+        2, len(SETTINGS), figsize=(13, 6), sharex=True, layout="constrained"
+    )
     for column, (setting, runs) in zip(axes.T, results.groupby("setting", sort=False), strict=True):
         for ax, measure in zip(column, ["relative test error", "F1 of the support"], strict=True):
             for method, values in runs.groupby("method"):
                 by_snr = values.groupby("snr")[measure]
-                ax.errorbar(SNRS, by_snr.mean(), by_snr.sem(), marker="o", markersize=3, label=method)
+                ax.errorbar(
+                    SNRS, by_snr.mean(), by_snr.sem(), marker="o", markersize=3, label=method
+                )
             ax.set(xscale="log", ylabel=measure)
         exact = runs[runs["method"] == "best subset"]
-        column[0].set_title(f"{setting}\n{exact['cut short'].sum()} of {len(exact)} exact searches cut short", fontsize="medium")
+        column[0].set_title(
+            f"{setting}\n{exact['cut short'].sum()} of {len(exact)} exact searches cut short",
+            fontsize="medium",
+        )
         column[1].set_xlabel("signal-to-noise ratio")
     axes[1, 0].legend()
     figure.savefig(OUT / "simulation.png", dpi=90)

@@ -29,8 +29,6 @@ def measure(call):
     return Timing(statistics.median(times), result)
 
 
-
-
 def peak_bytes(call):
     tracemalloc.start()
     call()
@@ -52,8 +50,12 @@ def compare(problem, task, ours, peer, theirs, check=None):
         "Ours (s)": str(ours),
         "Peer": peer,
         "Peer (s)": str(theirs),
-        "Speed-up": "" if math.isnan(speed_up) else "> " * theirs.is_lower_bound + format_number(speed_up),
-        "Result (ours / peer)": "" if theirs.note or check is None else check(ours.result, theirs.result),
+        "Speed-up": ""
+        if math.isnan(speed_up)
+        else "> " * theirs.is_lower_bound + format_number(speed_up),
+        "Result (ours / peer)": ""
+        if theirs.note or check is None
+        else check(ours.result, theirs.result),
     }
 
 

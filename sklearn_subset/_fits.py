@@ -60,7 +60,9 @@ class Fits(NamedTuple):
         return self.models.sum(axis=1)
 
     def take(self, rows: Ints | slice) -> "Fits":
-        return Fits(self.models[rows], self.coefs.take(rows), self.deviance[rows], self.n_coefs[rows])
+        return Fits(
+            self.models[rows], self.coefs.take(rows), self.deviance[rows], self.n_coefs[rows]
+        )
 
 
 class LassoFits(NamedTuple):
@@ -72,7 +74,9 @@ class LassoFits(NamedTuple):
     deviance: Floats
 
     def take(self, rows: Ints | slice) -> "LassoFits":
-        return LassoFits(self.alphas[rows], self.refits.take(rows), self.coefs.take(rows), self.deviance[rows])
+        return LassoFits(
+            self.alphas[rows], self.refits.take(rows), self.coefs.take(rows), self.deviance[rows]
+        )
 
     def blend(self, gammas: Floats) -> Fits:
         """Return the relaxed fit at each alpha and, within it, at each gamma."""

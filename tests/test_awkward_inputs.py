@@ -61,18 +61,28 @@ def test_a_column_that_is_constant_in_one_training_fold(model):
 @every_method
 def test_a_constant_is_a_candidate_without_an_intercept(model):
     X, y = data.simple()
-    assert chosen(model, np.column_stack([X, np.full(60, 2.0)]), y + 9, fit_intercept=False) == [0, 2, 5]
+    assert chosen(model, np.column_stack([X, np.full(60, 2.0)]), y + 9, fit_intercept=False) == [
+        0,
+        2,
+        5,
+    ]
 
 
 @pytest.mark.parametrize("first", [True, False])
 @pytest.mark.parametrize("kind", ["duplicate", "sum", "dummies"])
 def test_dependent_columns(kind, first):
     X, y = data.simple()
-    extra = {"duplicate": X[:, [0]], "sum": X[:, [0]] + X[:, [2]], "dummies": np.eye(3)[np.arange(60) % 3]}[kind]
+    extra = {
+        "duplicate": X[:, [0]],
+        "sum": X[:, [0]] + X[:, [2]],
+        "dummies": np.eye(3)[np.arange(60) % 3],
+    }[kind]
     X = np.hstack([extra, X] if first else [X, extra])
     rank = naive.least_squares(X, y, range(X.shape[1]))[1]
     assert_allclose(best_subset_path(X, y).deviance, naive.best_up_to(X, y, rank), rtol=1e-9)
-    for path in [function(X, y) for function in PATHS] + [stepwise_path(X, y, direction="backward")]:
+    for path in [function(X, y) for function in PATHS] + [
+        stepwise_path(X, y, direction="backward")
+    ]:
         assert_array_equal(path.n_coefs, path.sizes)
         assert path.sizes.max() == rank
         assert_allclose(np.sum((y[:, None] - path.predict(X)) ** 2, axis=0), path.deviance)
@@ -125,7 +135,9 @@ def test_order_and_bools(model):
 
 @each(EXACT, FORWARD, BACKWARD, LassoRefit(0))
 def test_longley(model):
-    model = clone(model) if hasattr(model, "alpha") else clone(model).set_params(n_features_to_select=6)
+    model = (
+        clone(model) if hasattr(model, "alpha") else clone(model).set_params(n_features_to_select=6)
+    )
     model.fit(*data.frame("longley"))
     precise = data.expected("precise")["longley"]
     assert_allclose([model.intercept_, *model.coef_], precise["intercept_then_coef"], rtol=1e-10)
@@ -152,7 +164,11 @@ def test_tiny_noise_is_still_noise():
     assert_allclose(best_subset_path(X, y).deviance, naive.best_up_to(X, y, 9), rtol=1e-7)
     louder = data.simple(p=9, noise=1e-2)
     for model in (EXACT, FORWARD, BACKWARD):
-        assert chosen(model, X, y, criterion="adjr2") == chosen(model, *louder, criterion="adjr2") != [0, 2]
+        assert (
+            chosen(model, X, y, criterion="adjr2")
+            == chosen(model, *louder, criterion="adjr2")
+            != [0, 2]
+        )
 
 
 @every_method
@@ -164,7 +180,9 @@ def test_the_null_model(model):
 
 
 @each(EXACT, FORWARD, BACKWARD, LASSO, LassoRefit())
-@pytest.mark.parametrize(("n", "p", "strong"), [(60, 5, 5), (60, 12, 12), (30, 20, 20), (100, 60, 30)])
+@pytest.mark.parametrize(
+    ("n", "p", "strong"), [(60, 5, 5), (60, 12, 12), (30, 20, 20), (100, 60, 30)]
+)
 def test_no_hidden_cap(model, n, p, strong):
     X, noise = data.noise(n, p)
     y = X[:, :strong].sum(axis=1) + 0.1 * noise
@@ -187,7 +205,12 @@ def test_wide_noise_gives_a_small_model(model, shape):
     assert np.mean(np.array(sizes) <= 2) >= 0.9
 
 
-@each(BACKWARD, BestSubsetRegressor(criterion="cp"), StepwiseSelector(criterion="cp"), LassoRefit(criterion="cp"))
+@each(
+    BACKWARD,
+    BestSubsetRegressor(criterion="cp"),
+    StepwiseSelector(criterion="cp"),
+    LassoRefit(criterion="cp"),
+)
 def test_methods_that_need_the_full_model(model):
     with pytest.raises(ValueError, match=r"n = 20 and p = 30.*Use "):
         chosen(model, *data.noise(20, 30))
@@ -207,7 +230,11 @@ def test_repeated_rows(model):
     assert best_subset_path(X, y).sizes[-1] == stepwise_path(X, y).sizes[-1] == 7
 
 
-@each(BestSubsetRegressor(criterion="cv", max_features=2), StepwiseSelector(criterion="cv"), LassoRefit())
+@each(
+    BestSubsetRegressor(criterion="cv", max_features=2),
+    StepwiseSelector(criterion="cv"),
+    LassoRefit(),
+)
 def test_cross_validation_is_not_fooled_by_wide_noise(model):
     assert np.mean([cross_val_score(model, *data.noise(40, 200, seed)) for seed in range(3)]) < 0.05
 
@@ -219,7 +246,11 @@ def test_sparse_equals_dense(function, shape, fit_intercept):
     X, y = data.noise(*shape)
     X[np.abs(X) < 0.7] = 0
     X[:, 1], X[:, 2], X[:, 3] = 1e6 + X[:, 1], 0, 0.1
-    options = {"sample_weight": np.arange(len(y)) % 4, "max_features": 4, "fit_intercept": fit_intercept}
+    options = {
+        "sample_weight": np.arange(len(y)) % 4,
+        "max_features": 4,
+        "fit_intercept": fit_intercept,
+    }
     dense, thin = function(X, y, **options), function(sparse.csc_matrix(X), y, **options)
     assert_array_equal(thin.supports, dense.supports)
     assert_allclose(thin.predict(sparse.coo_array(X)), dense.predict(X), atol=1e-6)
@@ -268,7 +299,10 @@ def test_memory_on_tall_data(tmp_path):
 
 @pytest.mark.parametrize(
     ("model", "message"),
-    [(BACKWARD, "at most 10,000 columns"), (StepwiseSelector(criterion="aic", max_features=9000), "limit is 4 GB")],
+    [
+        (BACKWARD, "at most 10,000 columns"),
+        (StepwiseSelector(criterion="aic", max_features=9000), "limit is 4 GB"),
+    ],
 )
 def test_problems_past_the_limits_are_refused_before_allocating(model, message):
     X = sparse.eye_array(20_000, 200_000, format="csr")
@@ -278,3 +312,14 @@ def test_problems_past_the_limits_are_refused_before_allocating(model, message):
             chosen(model, X, data.noise(20_000, 1)[1])
 
     assert peak_bytes(attempt) < 2e8
+
+
+@pytest.mark.parametrize("blur", [0, 1e-8])
+def test_exact_and_near_dependence_are_told_apart(blur):
+    codes, (X, y) = np.arange(300) % 4, data.simple(300)
+    X = np.column_stack([np.eye(4)[codes], X])
+    X[:, 3] += blur * data.noise(300, 1, seed=5)[1]
+    for table in (X, sparse.csr_array(X)):
+        path = best_subset_path(table, y + codes)
+        assert path.sizes[-1] == (9 if blur else 8)
+        assert_allclose(path.deviance, naive.best_up_to(X, y + codes, path.sizes[-1]), rtol=1e-7)

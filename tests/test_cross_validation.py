@@ -51,7 +51,9 @@ def assert_equals_grid_search(model, X, y, cv, scoring=None, theirs=MSE, n_jobs=
     params = {} if weight is None else {"sample_weight": weight}
     results = cross_validate_path(model, X, y, cv=cv, scoring=scoring, n_jobs=n_jobs, params=params)
     grid = [{name: [value] for name, value in candidate.items()} for candidate in results["params"]]
-    search = GridSearchCV(model, grid, cv=cv, scoring=scoring or theirs, refit=False, error_score="raise")
+    search = GridSearchCV(
+        model, grid, cv=cv, scoring=scoring or theirs, refit=False, error_score="raise"
+    )
     search.fit(X, y, **params)
     assert_allclose(fold_scores(results), fold_scores(search.cv_results_), rtol=1e-9, atol=1e-12)
     assert set(results) == {*search.cv_results_, "sem_test_score"}
@@ -59,14 +61,18 @@ def assert_equals_grid_search(model, X, y, cv, scoring=None, theirs=MSE, n_jobs=
 
 @every_method
 @pytest.mark.parametrize("n_jobs", [None, 2])
-@pytest.mark.parametrize("cv", [KFold(4), TimeSeriesSplit(3), ShuffleSplit(2, random_state=0)], ids=repr)
+@pytest.mark.parametrize(
+    "cv", [KFold(4), TimeSeriesSplit(3), ShuffleSplit(2, random_state=0)], ids=repr
+)
 def test_equals_a_grid_search(model, cv, n_jobs):
     X, y = data.simple()
     assert_equals_grid_search(model, X + 100, y, cv, n_jobs=n_jobs)
 
 
 @every_method
-@pytest.mark.parametrize("scoring", [None, "r2", "neg_root_mean_squared_error", "explained_variance"])
+@pytest.mark.parametrize(
+    "scoring", [None, "r2", "neg_root_mean_squared_error", "explained_variance"]
+)
 def test_scorers_and_weights(model, scoring):
     assert_equals_grid_search(model, *data.simple(), 3, scoring, weight=np.arange(60) % 4)
 
@@ -76,7 +82,9 @@ def test_scorers_and_weights(model, scoring):
 def test_a_pipeline_is_fitted_inside_each_fold(model, scoring):
     X, y = data.simple(p=3)
     X[::7, 0] = np.nan
-    pipeline = make_pipeline(SimpleImputer(), PolynomialFeatures(interaction_only=True, include_bias=False), model)
+    pipeline = make_pipeline(
+        SimpleImputer(), PolynomialFeatures(interaction_only=True, include_bias=False), model
+    )
     assert_equals_grid_search(pipeline, X, y, 3, scoring)
 
 
@@ -90,29 +98,48 @@ class NoisyInTraining(FunctionTransformer):
 def test_a_step_whose_fit_transform_is_special():
     X, y = data.simple()
     encoder = NoisyInTraining()
-    assert_equals_grid_search(make_pipeline(encoder, StepwiseSelector()), X, y, KFold(3, shuffle=True, random_state=0))
+    assert_equals_grid_search(
+        make_pipeline(encoder, StepwiseSelector()), X, y, KFold(3, shuffle=True, random_state=0)
+    )
 
 
 def test_glms_and_offsets():
     X, y = data.frame("insurance")
-    model, cv = BestSubsetRegressor(family="poisson", offset="Holders"), KFold(3, shuffle=True, random_state=0)
+    model, cv = (
+        BestSubsetRegressor(family="poisson", offset="Holders"),
+        KFold(3, shuffle=True, random_state=0),
+    )
     assert_equals_grid_search(model, X, y, cv, theirs="neg_mean_poisson_deviance", n_jobs=2)
     X, y = data.simple(noise=4)
-    assert_equals_grid_search(BestSubsetClassifier(), X, np.where(y > 0, "up", "down"), 3, "roc_auc")
-    default, log_loss = (cross_validate_path(BestSubsetClassifier(), X, y > 0, scoring=s) for s in (None, "neg_log_loss"))
+    assert_equals_grid_search(
+        BestSubsetClassifier(), X, np.where(y > 0, "up", "down"), 3, "roc_auc"
+    )
+    default, log_loss = (
+        cross_validate_path(BestSubsetClassifier(), X, y > 0, scoring=s)
+        for s in (None, "neg_log_loss")
+    )
     assert_allclose(fold_scores(default), 2 * fold_scores(log_loss))
 
 
-@pytest.mark.parametrize("options", [{"criterion": "step_cv"}, {"estimator": KNeighborsRegressor(), "max_features": 2}])
+@pytest.mark.parametrize(
+    "options", [{"criterion": "step_cv"}, {"estimator": KNeighborsRegressor(), "max_features": 2}]
+)
 def test_nested_step_cv(options):
     assert_equals_grid_search(StepwiseSelector(cv=3, **options), *data.simple(), 2, MSE)
 
 
-@pytest.mark.parametrize(("method", "sizes"), [("exhaustive", [11, 4]), ("forward", [8, 3]), ("backward", [8, 4])])
+@pytest.mark.parametrize(
+    ("method", "sizes"), [("exhaustive", [11, 4]), ("forward", [8, 3]), ("backward", [8, 4])]
+)
 def test_hitters(method, sizes):
     X, y = data.dummies("hitters")
-    model, theirs = clone(METHODS[method]).set_params(criterion="cv", cv=KFold(10)), data.expected("leaps")["cv"][method]
-    assert [model.set_params(rule=rule).fit(X, y).n_features_to_select_ for rule in ("min", "one_se")] == sizes
+    model, theirs = (
+        clone(METHODS[method]).set_params(criterion="cv", cv=KFold(10)),
+        data.expected("leaps")["cv"][method],
+    )
+    assert [
+        model.set_params(rule=rule).fit(X, y).n_features_to_select_ for rule in ("min", "one_se")
+    ] == sizes
     assert_allclose(-model.cv_results_["mean_test_score"], theirs["mean"], rtol=1e-9)
     assert_allclose(model.cv_results_["sem_test_score"], theirs["se"], rtol=1e-9)
     if "fold_mse" in theirs:
@@ -126,7 +153,11 @@ def test_splitters(model):
     model = clone(model).set_params(criterion="cv")
     for cv in (LeaveOneOut(), TimeSeriesSplit(3)):
         assert model.set_params(cv=cv).fit(X, y).support_[[0, 2]].all()
-    results = model.set_params(cv=RepeatedKFold(n_splits=4, n_repeats=9, random_state=0)).fit(X, y).cv_results_
+    results = (
+        model.set_params(cv=RepeatedKFold(n_splits=4, n_repeats=9, random_state=0))
+        .fit(X, y)
+        .cv_results_
+    )
     assert_allclose(results["sem_test_score"], fold_scores(results).std(axis=0, ddof=1) / 2)
 
     model.set_params(cv=KFold().split(X)).fit(X, y)
@@ -140,7 +171,9 @@ def test_splitters(model):
 
 def test_only_sizes_that_every_fold_reached():
     rows = np.arange(20)
-    results = cross_validate_path(StepwiseSelector(), *data.noise(20, 30), cv=[(rows[:6], rows[6:]), (rows[6:], rows[:6])])
+    results = cross_validate_path(
+        StepwiseSelector(), *data.noise(20, 30), cv=[(rows[:6], rows[6:]), (rows[6:], rows[:6])]
+    )
     assert results["param_n_features_to_select"].tolist() == [0, 1, 2, 3, 4, 5]
 
 
@@ -153,7 +186,9 @@ def test_groups_reach_the_splitter(model, routing):
     listed = clone(model).set_params(cv=list(GroupKFold(3).split(X, y, groups))).fit(X, y, weight)
     with sklearn.config_context(enable_metadata_routing=routing):
         model.fit(X, y, weight, groups=groups)
-        results = cross_validate_path(model, X, y, cv=GroupKFold(3), groups=groups, params={"sample_weight": weight})
+        results = cross_validate_path(
+            model, X, y, cv=GroupKFold(3), groups=groups, params={"sample_weight": weight}
+        )
         with pytest.raises(TypeError, match="gruops"):
             clone(model).fit(X, y, gruops=groups)
     for found in (model.cv_results_, results):

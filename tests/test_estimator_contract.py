@@ -39,7 +39,9 @@ def blobs_from_one(**options):
 
 
 @toy_data
-@estimator_checks.parametrize_with_checks([*DEFAULTS, *FAMILIES, StepwiseSelector(estimator=Ridge(), cv=2, max_features=2)])
+@estimator_checks.parametrize_with_checks(
+    [*DEFAULTS, *FAMILIES, StepwiseSelector(estimator=Ridge(), cv=2, max_features=2)]
+)
 def test_standard_checks(estimator, check, monkeypatch):
     if getattr(estimator, "family", "") == "gamma" and check.func.__name__ in IGNORE_POSITIVE_ONLY:
         with pytest.raises(ValueError, match="positive values only"):
@@ -151,6 +153,8 @@ def test_a_refit_forgets_the_last_fit():
 def test_docstrings(name):
     # Left to taste: layout, extended summaries and See Also sections.
     optional = {"GL01", "ES01", "SA01"}
+    if name in ("SubsetPath", "Summary"):  # returned by the package, and never built by users
+        optional.add("PR01")
     errors = validate(f"sklearn_subset.{name}")["errors"]
     assert [error for error in errors if error[0] not in optional] == []
     for method, member in inspect.getmembers(getattr(sklearn_subset, name), inspect.isroutine):

@@ -55,7 +55,10 @@ def test_raw_powers():
 @given(st.sampled_from(data.KINDS), st.integers(4, 12), st.booleans(), SEEDS)
 def test_every_size_matches_brute_force(kind, p, intercept, seed):
     X, y = data.awkward(kind, p, seed)
-    tss, rank = naive.least_squares(X, y, [], None, intercept)[0], naive.least_squares(X, y, range(p), None, intercept)[1]
+    tss, rank = (
+        naive.least_squares(X, y, [], None, intercept)[0],
+        naive.least_squares(X, y, range(p), None, intercept)[1],
+    )
     best = naive.best_by_size(lambda c: naive.least_squares(X, y, c, None, intercept)[0], range(p))
     path = best_subset_path(X, y, fit_intercept=intercept)
     assert_array_equal(path.sizes, range(rank + 1))
@@ -81,7 +84,10 @@ def random_constraints(p, rng):
     order = rng.permutation(p)  # so that a group's columns are not neighbours
     place = np.argsort(order)
     hierarchy = {int(place[a]): [int(place[b])] for a, (b,) in hierarchy.items()}
-    return groups[order], {"include": rng.integers(0, p, rng.integers(0, 3)).tolist(), "hierarchy": hierarchy}
+    return groups[order], {
+        "include": rng.integers(0, p, rng.integers(0, 3)).tolist(),
+        "hierarchy": hierarchy,
+    }
 
 
 @settings(max_examples=200)
@@ -91,7 +97,9 @@ def test_constraints_and_weights_match_brute_force(kind, p, criterion, seed):
     X, y = data.awkward(kind, p, seed)
     groups, constraints = random_constraints(p, rng)
     weight = [np.ones(len(y)), rng.integers(1, 4, len(y)), rng.random(len(y))][seed % 3]
-    models = [(k, *naive.least_squares(X, y, c, weight)) for k, c in naive.subsets(groups, **constraints)]
+    models = [
+        (k, *naive.least_squares(X, y, c, weight)) for k, c in naive.subsets(groups, **constraints)
+    ]
     tss, (_, full_rss, rank) = naive.least_squares(X, y, [], weight)[0], models[-1]
 
     path = best_subset_path(X, y, sample_weight=weight, feature_groups=groups, **constraints)
@@ -109,7 +117,9 @@ def test_constraints_and_weights_match_brute_force(kind, p, criterion, seed):
         found = naive.criterion(criterion, rss, d, model.n_features_to_select_, *context)
         # The extended BIC falls at large sizes, so padding with a redundant term could win.
         useful = [m for m in models if criterion != "ebic" or kind != "dependent"]
-        least = min((naive.criterion(criterion, r, d, k, *context) for k, r, d in useful), default=found)
+        least = min(
+            (naive.criterion(criterion, r, d, k, *context) for k, r, d in useful), default=found
+        )
         assert found == pytest.approx(least, rel=1e-7)
         assert model.is_optimal_
 

@@ -37,7 +37,9 @@ def exact(family, **options):
 def simulate(family, p, seed, n=150):
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, p)) + rng.random() * rng.standard_normal((n, 1))
-    return X, data.glm_response(family, 0.3 * X @ (rng.standard_normal(p) * (rng.random(p) < 0.6)), rng)
+    return X, data.glm_response(
+        family, 0.3 * X @ (rng.standard_normal(p) * (rng.random(p) < 0.6)), rng
+    )
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -49,7 +51,10 @@ def test_matches_r(name):
         assert_allclose(path.criterion("aic"), theirs[form]["AIC"], rtol=1e-6)
         assert_allclose(path.criterion("bic"), theirs[form]["BIC"], rtol=1e-6)
     for criterion in ("aic", "bic"):
-        model, best = exact(criterion=criterion, **options).fit(*data.frame(name)), theirs[criterion]
+        model, best = (
+            exact(criterion=criterion, **options).fit(*data.frame(name)),
+            theirs[criterion],
+        )
         value = model.path_.criterion(criterion)[model.best_index_]
         assert value == pytest.approx(best[criterion.upper()], rel=1e-6)
         assert model.is_optimal_
@@ -73,7 +78,10 @@ def test_matches_brute_force(family, constrained, seed):
         tuple(columns): (size, naive.glm(X, y, columns, family, freq_weights=weight, offset=offset))
         for size, columns in naive.subsets(groups, **constraints)
     }
-    X, options = np.column_stack([X, offset]), {"feature_groups": [*groups, 9], "offset": 7, **constraints}
+    X, options = (
+        np.column_stack([X, offset]),
+        {"feature_groups": [*groups, 9], "offset": 7, **constraints},
+    )
 
     path = best_subset_path(X, y, sample_weight=weight, family=family, **options)
     best = [min(fit.deviance for k, fit in fits.values() if k == size) for size in path.sizes]
@@ -84,7 +92,11 @@ def test_matches_brute_force(family, constrained, seed):
         if family != "gamma":
             return fit.aic
         shape = weight.sum() / fit.deviance
-        return 2 * len(fit.params) + 2 - 2 * weight @ stats.gamma.logpdf(y, shape, scale=fit.mu / shape)
+        return (
+            2 * len(fit.params)
+            + 2
+            - 2 * weight @ stats.gamma.logpdf(y, shape, scale=fit.mu / shape)
+        )
 
     model = exact(family, criterion="aic", **options).fit(X, y, sample_weight=weight)
     least = min(aic(fit) for _, fit in fits.values())
@@ -109,7 +121,9 @@ def test_stepwise_takes_the_move_of_a_full_refit(family, forward, grouped, seed)
     groups = [0, 0, 1, 2, 2, 2, 3, 4, 5] if grouped else range(9)
     direction = "forward" if forward else "backward"
     path = stepwise_path(X, y, family=family, direction=direction, feature_groups=list(groups))
-    refitted = naive.greedy(lambda columns: naive.glm(X, y, columns, family).deviance, groups, forward)
+    refitted = naive.greedy(
+        lambda columns: naive.glm(X, y, columns, family).deviance, groups, forward
+    )
     assert_allclose(path.deviance, refitted, rtol=1e-8)
 
 
@@ -123,7 +137,9 @@ def test_dependent_and_ill_conditioned_columns():
     powers, price = data.car_powers()
     chebyshev = np.polynomial.chebyshev.chebvander((powers[:, 0] - 30) / 16, 8)
     path = best_subset_path(powers[:, :8], price, family="gamma")
-    assert path.deviance[-1] == pytest.approx(naive.glm(chebyshev, price, range(1, 9), "gamma").deviance, rel=1e-6)
+    assert path.deviance[-1] == pytest.approx(
+        naive.glm(chebyshev, price, range(1, 9), "gamma").deviance, rel=1e-6
+    )
 
 
 def test_likelihood_ratio_test():
@@ -131,10 +147,15 @@ def test_likelihood_ratio_test():
     model = StepwiseSelector(family="binomial", criterion="pvalue", direction="both").fit(X, y)
     path = model.path_
     assert len(path) > 3
-    assert_allclose(model.steps_.criterion, stats.chi2.sf(abs(np.diff(path.deviance)), abs(np.diff(path.n_coefs))))
+    assert_allclose(
+        model.steps_.criterion,
+        stats.chi2.sf(abs(np.diff(path.deviance)), abs(np.diff(path.n_coefs))),
+    )
 
 
-@pytest.mark.parametrize("model", [BestSubsetClassifier(), StepwiseSelector(family="binomial")], ids=repr)
+@pytest.mark.parametrize(
+    "model", [BestSubsetClassifier(), StepwiseSelector(family="binomial")], ids=repr
+)
 @pytest.mark.parametrize("complete", [True, False])
 def test_separation(model, complete):
     X, noise = data.noise(120, 4, seed=1)
@@ -155,24 +176,35 @@ def test_separation(model, complete):
 @pytest.mark.parametrize("labels", [("no", "yes"), (False, True), (-1, 7)])
 def test_any_two_labels(labels):
     X, y = simulate("binomial", 4, seed=1)
-    named, plain = BestSubsetClassifier(2).fit(X, np.take(labels, y.astype(int))), BestSubsetClassifier(2).fit(X, y)
+    named, plain = (
+        BestSubsetClassifier(2).fit(X, np.take(labels, y.astype(int))),
+        BestSubsetClassifier(2).fit(X, y),
+    )
     assert named.classes_.tolist() == list(labels)
     assert named.coef_.shape == (1, 4)
     assert_array_equal(named.predict(X), np.take(labels, plain.decision_function(X) > 0))
-    assert_allclose(named.predict_proba(X)[:, 1], naive.glm(X, y, np.flatnonzero(named.support_), "binomial").mu)
+    assert_allclose(
+        named.predict_proba(X)[:, 1], naive.glm(X, y, np.flatnonzero(named.support_), "binomial").mu
+    )
 
 
 def test_folds_are_stratified():
     X, y = simulate("binomial", 4, seed=1)
     X, y = X[np.argsort(y)], np.sort(y)
-    default, stratified = (BestSubsetClassifier(criterion="cv", cv=cv).fit(X, y) for cv in (None, StratifiedKFold()))
-    assert_array_equal(default.cv_results_["mean_test_score"], stratified.cv_results_["mean_test_score"])
+    default, stratified = (
+        BestSubsetClassifier(criterion="cv", cv=cv).fit(X, y) for cv in (None, StratifiedKFold())
+    )
+    assert_array_equal(
+        default.cv_results_["mean_test_score"], stratified.cv_results_["mean_test_score"]
+    )
 
 
 def test_precision_weights_have_no_scale():
     X, y = simulate("poisson", 5, seed=2)
     weight = np.random.default_rng(0).random(len(y))
-    small, large = (best_subset_path(X, y, family="poisson", sample_weight=weight * s) for s in (1, 1e3))
+    small, large = (
+        best_subset_path(X, y, family="poisson", sample_weight=weight * s) for s in (1, 1e3)
+    )
     assert_allclose(small.criterion("bic"), large.criterion("bic"))
 
 
@@ -182,7 +214,11 @@ def test_precision_weights_have_no_scale():
         (BestSubsetClassifier(), [1] * 60, "one class"),
         (BestSubsetClassifier(), [0, 1, 2] * 20, r"StepwiseSelector\(estimator="),
         (BestSubsetClassifier(criterion="cp"), [0, 1] * 30, "use 'aic', 'bic' or 'cv'"),
-        (BestSubsetRegressor(family="poisson", criterion="adjr2"), [0, 1] * 30, "least squares only"),
+        (
+            BestSubsetRegressor(family="poisson", criterion="adjr2"),
+            [0, 1] * 30,
+            "least squares only",
+        ),
         (BestSubsetRegressor(family="poisson"), [-1, 1] * 30, "no negative values"),
         (BestSubsetRegressor(family="gamma"), [0, 1] * 30, "positive values only"),
         (BestSubsetRegressor(family="binomial"), [0, 1] * 30, "BestSubsetClassifier"),

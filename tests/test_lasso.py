@@ -17,7 +17,14 @@ from . import data, naive
 
 def assert_optimal(X, y, weight=None, include=(), standardize=True, fit_intercept=True, **options):
     path = lasso_refit_path(
-        X, y, gamma=1, sample_weight=weight, include=include, standardize=standardize, fit_intercept=fit_intercept, **options
+        X,
+        y,
+        gamma=1,
+        sample_weight=weight,
+        include=include,
+        standardize=standardize,
+        fit_intercept=fit_intercept,
+        **options,
     )
     shares = np.ones(len(y)) / len(y) if weight is None else weight / weight.sum()
     sd = np.sqrt(shares @ (X - shares @ X) ** 2)
@@ -25,26 +32,40 @@ def assert_optimal(X, y, weight=None, include=(), standardize=True, fit_intercep
     penalty[list(include)] = 0
     centred = X - fit_intercept * (shares @ X)
     tolerance = 1e-8 * np.sqrt((shares @ centred**2) * (shares @ y**2))
-    for alpha, coef, predicted, rss in zip(path.alphas, path.coefs, path.predict(X).T, path.deviance, strict=True):
+    for alpha, coef, predicted, rss in zip(
+        path.alphas, path.coefs, path.predict(X).T, path.deviance, strict=True
+    ):
         gradient = (shares * (y - predicted)) @ centred
         assert (np.abs(gradient) <= alpha * penalty + tolerance).all()
         is_in = np.abs(coef) * sd > 1e-12 * y.std()
         assert (np.abs(gradient - alpha * penalty * np.sign(coef)) <= tolerance)[is_in].all()
         total = len(y) if weight is None else weight.sum()
-        assert rss == pytest.approx(total * shares @ (y - predicted) ** 2, rel=1e-6, abs=1e-14 * y @ y)
+        assert rss == pytest.approx(
+            total * shares @ (y - predicted) ** 2, rel=1e-6, abs=1e-14 * y @ y
+        )
     return path
 
 
 @settings(max_examples=200)
-@given(st.sampled_from(data.KINDS), st.integers(4, 25), st.tuples(*[st.booleans()] * 4), st.integers(0, 10**6))
+@given(
+    st.sampled_from(data.KINDS),
+    st.integers(4, 25),
+    st.tuples(*[st.booleans()] * 4),
+    st.integers(0, 10**6),
+)
 def test_optimality_conditions(kind, p, flags, seed):
     X, y = data.awkward(kind, p, seed)
     weighted, forced, standardize, fit_intercept = flags
     weight = np.random.default_rng(seed).random(len(y)) if weighted else None
     include = [3] if forced else []
     assert_optimal(X, y, weight, include, standardize, fit_intercept, alphas=30)
-    refits = lasso_refit_path(X, y, sample_weight=weight, include=include, fit_intercept=fit_intercept, alphas=10)
-    rss = [naive.least_squares(X, y, np.flatnonzero(row), weight, fit_intercept)[0] for row in refits.supports]
+    refits = lasso_refit_path(
+        X, y, sample_weight=weight, include=include, fit_intercept=fit_intercept, alphas=10
+    )
+    rss = [
+        naive.least_squares(X, y, np.flatnonzero(row), weight, fit_intercept)[0]
+        for row in refits.supports
+    ]
     assert_allclose(refits.deviance, rss, rtol=1e-7, atol=1e-18 * y @ y)
 
 
@@ -59,7 +80,9 @@ def test_tied_knots(seed):
     orthogonal = hadamard(16)[:, 1:].astype(float)
     assert_optimal(orthogonal, orthogonal[:, :6].sum(axis=1) + orthogonal[:, seed % 15])
     binary = rng.integers(0, 2, (10, 40)).astype(float)
-    assert_optimal(binary, binary[:, :3].sum(axis=1) + np.arange(10) % 2, alphas=np.geomspace(1, 1e-6, 30))
+    assert_optimal(
+        binary, binary[:, :3].sum(axis=1) + np.arange(10) % 2, alphas=np.geomspace(1, 1e-6, 30)
+    )
 
 
 @pytest.mark.parametrize("name", ["diabetes", "hitters"])
@@ -113,7 +136,9 @@ def test_the_refit_completes_terms_and_parents():
     X, y = data.simple(p=6)
     model = LassoRefit(1.0, feature_groups=[0, 0, 1, 2, 3, 4], hierarchy={2: [5]}).fit(X, y)
     assert np.flatnonzero(model.support_).tolist() == [0, 1, 2, 5]
-    assert np.sum((y - model.predict(X)) ** 2) == pytest.approx(naive.least_squares(X, y, [0, 1, 2, 5])[0])
+    assert np.sum((y - model.predict(X)) ** 2) == pytest.approx(
+        naive.least_squares(X, y, [0, 1, 2, 5])[0]
+    )
     assert np.flatnonzero(model.set_params(gamma=1).fit(X, y).coef_).tolist() == [0, 2]
 
 

@@ -59,7 +59,15 @@ def test_equally_simple_candidates_go_by_score():
 
 @pytest.mark.parametrize(
     ("name", "simplest"),
-    [("n_nonzero_coefs", 0), ("pca__n_components", 0), ("k", 0), ("degree", 0), ("svc__C", 0), ("alpha", 1), ("model__alpha", 1)],
+    [
+        ("n_nonzero_coefs", 0),
+        ("pca__n_components", 0),
+        ("k", 0),
+        ("degree", 0),
+        ("svc__C", 0),
+        ("alpha", 1),
+        ("model__alpha", 1),
+    ],
 )
 def test_inferred_direction(name, simplest):
     assert OneSERule()(results(grid(name, [0.1, 0.5]), [1, 1])) == simplest
@@ -103,10 +111,17 @@ def test_in_searches():
     X, y = data.simple(p=8)
     pipeline = Pipeline([("scale", StandardScaler()), ("subset", BestSubsetRegressor())])
     search = GridSearchCV(pipeline, {"subset__n_features_to_select": range(9)}, refit=OneSERule())
-    assert pickle.loads(pickle.dumps(search)).fit(X, y).best_params_ == {"subset__n_features_to_select": 2}
+    assert pickle.loads(pickle.dumps(search)).fit(X, y).best_params_ == {
+        "subset__n_features_to_select": 2
+    }
 
     alphas = {"alpha": np.geomspace(1e-3, 3, 30)}
-    search = RandomizedSearchCV(Lasso(), alphas, n_iter=30, refit=OneSERule(), random_state=0).fit(X, y)
-    means, best = search.cv_results_["mean_test_score"], search.cv_results_["rank_test_score"].argmin()
+    search = RandomizedSearchCV(Lasso(), alphas, n_iter=30, refit=OneSERule(), random_state=0).fit(
+        X, y
+    )
+    means, best = (
+        search.cv_results_["mean_test_score"],
+        search.cv_results_["rank_test_score"].argmin(),
+    )
     within = means >= means[best] - search.cv_results_["std_test_score"][best] / 2
     assert search.best_params_["alpha"] == search.cv_results_["param_alpha"][within].max()

@@ -48,7 +48,11 @@ def test_paths_match_leaps(case, method):
 def step_case(name):
     table = name.split("_")[0]
     X, y = data.frame(table)
-    options = {"family": {"birthwt": "binomial", "quine": "poisson", "insurance": "poisson"}.get(table, "gaussian")}
+    options = {
+        "family": {"birthwt": "binomial", "quine": "poisson", "insurance": "poisson"}.get(
+            table, "gaussian"
+        )
+    }
     if name == "credit_interactions":
         X = X[["Income", "Limit", "Age", "Student", "Ethnicity"]]
     if name.endswith("interactions"):
@@ -63,7 +67,11 @@ def test_matches_r_step_move_for_move(name):
     for run in data.expected("step")[name]:
         criterion = "aic" if run["k"] == "2" else "bic"
         model = StepwiseSelector(
-            direction=run["direction"], start=run["start"], criterion=criterion, early_stopping=True, **options
+            direction=run["direction"],
+            start=run["start"],
+            criterion=criterion,
+            early_stopping=True,
+            **options,
         ).fit(X, y)
         assert moves(model) == run["moves"]
         # R's extractAIC leaves out a constant for least squares.
@@ -103,9 +111,13 @@ def test_backward_with_terms_that_overlap(seed):
 def test_raw_powers(direction):
     X, y = data.car_powers()
     path = stepwise_path(X, y, direction=direction)
-    refitted = naive.greedy(lambda c: naive.least_squares(X, y, c)[0], range(10), direction == "forward")
+    refitted = naive.greedy(
+        lambda c: naive.least_squares(X, y, c)[0], range(10), direction == "forward"
+    )
     assert_allclose(path.deviance, refitted, rtol=1e-7)
-    assert path.deviance[-1] == pytest.approx(data.expected("precise")["powers"]["best_rss"][-1], rel=1e-7)
+    assert path.deviance[-1] == pytest.approx(
+        data.expected("precise")["powers"]["best_rss"][-1], rel=1e-7
+    )
 
 
 def test_p_values_on_cement():
@@ -141,7 +153,12 @@ def test_start_and_size_limits():
 @pytest.mark.parametrize("scoring", ["r2", "neg_mean_absolute_error", "neg_max_error"])
 def test_step_cv_matches_sequential_selection(direction, scoring):
     X, y = data.simple(p=9, noise=4)
-    options = {"n_features_to_select": 5, "direction": direction, "cv": KFold(4), "scoring": scoring}
+    options = {
+        "n_features_to_select": 5,
+        "direction": direction,
+        "cv": KFold(4),
+        "scoring": scoring,
+    }
     theirs = SequentialFeatureSelector(LinearRegression(), **options).fit(X, y)
     ours = StepwiseSelector(criterion="step_cv", **options).fit(X, y)
     assert_array_equal(ours.support_, theirs.get_support())

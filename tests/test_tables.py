@@ -22,7 +22,12 @@ from sklearn_subset import (
 
 from . import data, naive
 
-MODELS = [BestSubsetRegressor(), StepwiseSelector(), StepwiseSelector(direction="backward"), LassoRefit()]
+MODELS = [
+    BestSubsetRegressor(),
+    StepwiseSelector(),
+    StepwiseSelector(direction="backward"),
+    LassoRefit(),
+]
 every_method = pytest.mark.parametrize("model", MODELS, ids=repr)
 
 
@@ -44,8 +49,12 @@ def mixed_frame():
 
 def as_polars(frame):
     columns = {name: frame[name].tolist() for name in frame}
-    grade = pl.Series([str(level) for level in columns["grade"]], dtype=pl.Enum(["0", "3", "1", "2"]))
-    return pl.DataFrame(columns | {"grade": grade, "town": pl.Series(columns["town"], dtype=pl.Categorical)})
+    grade = pl.Series(
+        [str(level) for level in columns["grade"]], dtype=pl.Enum(["0", "3", "1", "2"])
+    )
+    return pl.DataFrame(
+        columns | {"grade": grade, "town": pl.Series(columns["town"], dtype=pl.Categorical)}
+    )
 
 
 @every_method
@@ -58,7 +67,9 @@ def test_each_factor_is_one_term(model, convert):
     assert model.get_feature_names_out().tolist() == names
     assert model.n_features_to_select_ == 5
     assert model.transform(X).equals(X[names])
-    coded = pd.get_dummies(frame.assign(grade=frame["grade"].cat.remove_unused_categories()), drop_first=True)
+    coded = pd.get_dummies(
+        frame.assign(grade=frame["grade"].cat.remove_unused_categories()), drop_first=True
+    )
     coded = coded[model.coef_names_].to_numpy(float)
     assert model.coef_names_[1:5].tolist() == ["town_Ely", "town_York", "grade_1", "grade_2"]
     assert_allclose(model.predict(X), coded @ model.coef_ + model.intercept_)
@@ -124,10 +135,16 @@ def test_bad_columns_are_named(library, kind):
 SAVED = {
     "clean": (lambda text: text, None),
     "spaces in labels": (lambda text: text.replace("Yes", " Yes ", 7), None),
-    "decimal commas": (lambda text: text.replace(",", ";").replace(".", ","), "'Income'.*decimal mark"),
+    "decimal commas": (
+        lambda text: text.replace(",", ";").replace(".", ","),
+        "'Income'.*decimal mark",
+    ),
     "repeated header": (lambda text: text + text.split("\n")[0] + "\n", "'Income'.*header row"),
     "empty rows": (lambda text: text + "," * 10 + "\n", "'.*'.*(missing|NaN)"),
-    "saved index": (lambda text: "\n".join(f"{i or ''},{row}" for i, row in enumerate(text.splitlines())), "row index"),
+    "saved index": (
+        lambda text: "\n".join(f"{i or ''},{row}" for i, row in enumerate(text.splitlines())),
+        "row index",
+    ),
 }
 
 
@@ -173,7 +190,9 @@ def test_whole_weights_repeat_or_delete_rows(model):
         assert_allclose(weighted.path_.coefs, repeated.path_.coefs, atol=1e-9)
         assert_allclose(weighted.path_.criterion("bic"), repeated.path_.criterion("bic"))
         assert weighted.best_index_ == repeated.best_index_
-    assert_allclose(weighted.cv_results_["mean_test_score"], repeated.cv_results_["mean_test_score"])
+    assert_allclose(
+        weighted.cv_results_["mean_test_score"], repeated.cv_results_["mean_test_score"]
+    )
 
 
 @every_method
@@ -194,7 +213,11 @@ def test_survey_weights(model):
     model = clone(model).set_params(criterion="auto")
     with pytest.raises(ValueError, match="weight_type"):
         model.fit(X, y, sample_weight=weight)
-    for harmless in ({"weight_type": "precision"}, {"criterion": "cv"}, {"n_features_to_select": 2}):
+    for harmless in (
+        {"weight_type": "precision"},
+        {"criterion": "cv"},
+        {"n_features_to_select": 2},
+    ):
         fitted = clone(model).set_params(**harmless).fit(X, y, sample_weight=weight)
         assert fitted.support_[[0, 2]].all()
         assert "x0" in str(fitted.summary())
@@ -227,7 +250,9 @@ def test_bad_constraints_are_named(model, options, message):
         clone(model).set_params(**options).fit(*mixed_frame())
 
 
-@pytest.mark.parametrize("model", [*MODELS, StepwiseSelector(direction="both", start="full")], ids=repr)
+@pytest.mark.parametrize(
+    "model", [*MODELS, StepwiseSelector(direction="both", start="full")], ids=repr
+)
 def test_a_product_brings_its_parents(model):
     X, noise = data.noise(60, 5)
     X[:, 4] = X[:, 0] * X[:, 1]
@@ -251,7 +276,9 @@ def test_polynomial_hierarchy(interaction_only):
     expansion = PolynomialFeatures(3, interaction_only=interaction_only, include_bias=False)
     values = expansion.fit_transform([[2, 3, 5]])[0]
     divisors = {
-        j: [i for i, other in enumerate(values) if value / other in (2, 3, 5)] for j, value in enumerate(values) if j > 2
+        j: [i for i, other in enumerate(values) if value / other in (2, 3, 5)]
+        for j, value in enumerate(values)
+        if j > 2
     }
     assert polynomial_hierarchy(3, 3, interaction_only=interaction_only) == divisors
 

@@ -32,7 +32,14 @@ def run(package, X, y, call, result="NULL", setup="", timeout=300):
         return Timing(note="skipped: no R")
     n, p = X.shape
     script = _SCRIPT.format(
-        package=package, missing=_MISSING, n=n, p=p, setup=setup, repeat_for=REPEAT_FOR, call=call, result=result
+        package=package,
+        missing=_MISSING,
+        n=n,
+        p=p,
+        setup=setup,
+        repeat_for=REPEAT_FOR,
+        call=call,
+        result=result,
     )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -40,7 +47,13 @@ def run(package, X, y, call, result="NULL", setup="", timeout=300):
         X.astype(float).tofile(folder / "X")
         y.astype(float).tofile(folder / "y")
         try:  # the extra seconds are for starting R
-            done = subprocess.run(["Rscript", "run.R"], cwd=folder, capture_output=True, text=True, timeout=timeout + 2)
+            done = subprocess.run(
+                ["Rscript", "run.R"],
+                cwd=folder,
+                capture_output=True,
+                text=True,
+                timeout=timeout + 2,
+            )
         except subprocess.TimeoutExpired:
             return Timing(timeout, note=f"> {timeout}", is_lower_bound=True)
         if done.returncode == _MISSING:

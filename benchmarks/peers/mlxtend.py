@@ -11,7 +11,9 @@ def path(X, y):
     def find_subsets():
         from mlxtend.feature_selection import ExhaustiveFeatureSelector
 
-        search = ExhaustiveFeatureSelector(LinearRegression(), 1, X.shape[1], print_progress=False, scoring="r2", cv=0)
+        search = ExhaustiveFeatureSelector(
+            LinearRegression(), 1, X.shape[1], print_progress=False, scoring="r2", cv=0
+        )
         worst_first = sorted(search.fit(X, y).subsets_.values(), key=lambda fit: fit["avg_score"])
         best = {len(fit["feature_idx"]): fit["feature_idx"] for fit in worst_first}
         return [best[size] for size in sorted(best)]

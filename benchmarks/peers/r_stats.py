@@ -21,4 +21,12 @@ def enumerate_glm(X, y, family):
     family <- {family}()
     deviance_of <- function(chosen) glm.fit(cbind(1, X[, chosen]), y, family = family)$deviance
     """
-    return run("stats", X, y, "apply(subsets, 1, deviance_of)", "tapply(fit, rowSums(subsets), min)", setup, 900)
+    return run(
+        "stats",
+        X,
+        y,
+        "apply(subsets, 1, deviance_of)",
+        "tapply(fit, rowSums(subsets), min)",
+        setup,
+        900,
+    )

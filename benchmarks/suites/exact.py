@@ -47,10 +47,14 @@ def rows(seeds):
         pairs.append((ours.seconds, theirs.seconds))
         yield compare(label, "all sizes", ours, "lmSubsets", theirs, RSS)
         if label.startswith("ar40"):
-            yield compare(label, "all sizes", ours, "leaps", leaps.path(X, y, "exhaustive", 20), RSS)
+            yield compare(
+                label, "all sizes", ours, "leaps", leaps.path(X, y, "exhaustive", 20), RSS
+            )
     if not math.isnan(np.sum(pairs)):
         ours, theirs = (Timing(geometric_mean(times)) for times in zip(*pairs, strict=True))
-        yield compare(f"geometric mean of these {len(pairs)}", "all sizes", ours, "lmSubsets", theirs)
+        yield compare(
+            f"geometric mean of these {len(pairs)}", "all sizes", ours, "lmSubsets", theirs
+        )
 
     for name, size in (("diabetes64", 9), ("mid", 10)):
         for label, X, y in cases([name], seeds):
@@ -60,9 +64,13 @@ def rows(seeds):
     for label, X, y in cases(["ar70", "iid80", "iid200", "diabetes64"], seeds):
         theirs = lmsubsets.by_bic(X, y)
         yield compare(label, "BIC", measure(partial(by_bic, X, y)), "lmSelect", theirs, RSS)
-    yield compare(label, "all 64 sizes", measure(partial(by_size, X, y)), "lmSelect, BIC only", theirs)
+    yield compare(
+        label, "all 64 sizes", measure(partial(by_size, X, y)), "lmSelect, BIC only", theirs
+    )
 
     for label, X, y in cases(["mid", "wide"], seeds):
         with warnings.catch_warnings(action="ignore"):
             ours = measure(partial(by_size, X, y, 20, time_limit=1))
-        yield compare(label, "sizes to 20, stopped at 1 s", ours, "abess", abess.path(X, y, 20), count_wins)
+        yield compare(
+            label, "sizes to 20, stopped at 1 s", ours, "abess", abess.path(X, y, 20), count_wins
+        )

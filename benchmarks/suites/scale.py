@@ -6,7 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from sklearn_subset import BestSubsetRegressor, LassoRefit, StepwiseSelector, lasso_refit_path, stepwise_path
+from sklearn_subset import (
+    BestSubsetRegressor,
+    LassoRefit,
+    StepwiseSelector,
+    lasso_refit_path,
+    stepwise_path,
+)
 
 from ..problems import simulate
 from ..timing import format_number, measure, peak_bytes
@@ -43,7 +49,9 @@ def rows(seeds):
     for shape in ((200, 10_000), (200, 100_000)):
         X, y = simulate(*shape, 0.5, 5, 1, seeds[-1])
         base = product_time(X)
-        yield from (row(call.__name__, call, X, y, base) for call in (stepwise_path, lasso_refit_path))
+        yield from (
+            row(call.__name__, call, X, y, base) for call in (stepwise_path, lasso_refit_path)
+        )
     X, y = simulate(5_000_000, 50, 0.5, 5, 1, seeds[-1])
     base = product_time(X)
     yield row("exact by BIC", BestSubsetRegressor().fit, X, y, base)

@@ -31,7 +31,9 @@ def calls(X, y):
     if isinstance(X, pd.DataFrame):
         selector.set_output(transform="pandas")
     one_fit = "LinearRegression.fit", partial(LinearRegression().fit, X, y)
-    search = GridSearchCV(ss.BestSubsetRegressor(), {"n_features_to_select": [2, 4]}, cv=3, refit=ss.OneSERule())
+    search = GridSearchCV(
+        ss.BestSubsetRegressor(), {"n_features_to_select": [2, 4]}, cv=3, refit=ss.OneSERule()
+    )
     plain_search = GridSearchCV(LinearRegression(), {"copy_X": [True, False]}, cv=3)
     return {
         "BestSubsetRegressor.fit": (partial(ss.BestSubsetRegressor().fit, X, y), *one_fit),
@@ -42,15 +44,30 @@ def calls(X, y):
         "lasso_refit_path": (partial(ss.lasso_refit_path, X, y), *one_fit),
         "cross_validate_path (5 folds)": (partial(ss.cross_validate_path, model, X, y), *one_fit),
         "summary": (lambda: str(model.summary()), *one_fit),
-        "predict": (partial(model.predict, X), "LinearRegression.predict", partial(plain.predict, X)),
+        "predict": (
+            partial(model.predict, X),
+            "LinearRegression.predict",
+            partial(plain.predict, X),
+        ),
         "score": (partial(model.score, X, y), "LinearRegression.score", partial(plain.score, X, y)),
-        "transform": (partial(model.transform, X), "SelectKBest.transform", partial(selector.transform, X)),
-        "GridSearchCV": (partial(search.fit, X, y), "the same of LinearRegression", partial(plain_search.fit, X, y)),
+        "transform": (
+            partial(model.transform, X),
+            "SelectKBest.transform",
+            partial(selector.transform, X),
+        ),
+        "GridSearchCV": (
+            partial(search.fit, X, y),
+            "the same of LinearRegression",
+            partial(plain_search.fit, X, y),
+        ),
     }
 
 
 def rows(seeds):
-    problems = {"credit": load("credit"), "100,000 x 35": simulate(100_000, 35, 0.6, 7, 0.5, seeds[-1])}
+    problems = {
+        "credit": load("credit"),
+        "100,000 x 35": simulate(100_000, 35, 0.6, 7, 0.5, seeds[-1]),
+    }
     for label, (X, y) in problems.items():
         table = {}
         for form, data in forms(X).items():

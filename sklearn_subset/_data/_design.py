@@ -81,7 +81,9 @@ class Design:
     @cached_property
     def n_obs(self) -> float:
         weight = self.weights.values
-        return len(self.rows) if weight is None or self.weights.kind == "precision" else weight.sum()
+        return (
+            len(self.rows) if weight is None or self.weights.kind == "precision" else weight.sum()
+        )
 
     @property
     def rank(self) -> int:

@@ -22,7 +22,9 @@ _UNNAMED = re.compile(r"Unnamed: 0|")
 _SPARSE_FROM = 10_000_000
 
 
-def code_frame(frame: Frame, levels: Levels | None, unread: Collection[int]) -> tuple[Matrix, Levels]:
+def code_frame(
+    frame: Frame, levels: Levels | None, unread: Collection[int]
+) -> tuple[Matrix, Levels]:
     """Code `frame` with the given levels or, if there are none yet, with those that it holds."""
     learning = levels is None
     levels = {} if levels is None else levels
@@ -35,7 +37,9 @@ def code_frame(frame: Frame, levels: Levels | None, unread: Collection[int]) -> 
             return numbers, levels
 
     parts = []
-    for position, (column, dtype) in enumerate(zip(frame.iter_columns(), schema.values(), strict=True)):
+    for position, (column, dtype) in enumerate(
+        zip(frame.iter_columns(), schema.values(), strict=True)
+    ):
         if position in levels:
             parts.append(_codes(column, column.to_list(), levels[position]))
         elif dtype.is_numeric() or dtype == nw.Boolean or _holds_numbers(column, dtype):

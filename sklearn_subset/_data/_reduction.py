@@ -1,7 +1,7 @@
 """Reducing the rows, once, to what least squares needs.
 
 There are three forms. Well-conditioned data become their cross-products, which is fastest. Other
-data become a triangular factor, which loses no digits. Wide data stay as rows.
+data become a square factor, which loses no digits. Wide data stay as rows.
 """
 
 from dataclasses import dataclass
@@ -116,7 +116,12 @@ def reduce_rows(rows: Rows, centred: bool) -> Reduced:
     if is_wide(rows):
         return _keep_rows(rows, centred)
     shift = choose_shift(rows, centred)
-    return from_cross_products(rows.cross_products(shift), shift, centred) or _factorise(rows, centred)
+    products = rows.cross_products(shift)
+    return (
+        from_cross_products(products, shift, centred)
+        or _from_dependent_columns(rows, products, shift, centred)
+        or _factorise(rows, centred)
+    )
 
 
 def is_wide(rows: Rows) -> bool:
@@ -145,19 +150,9 @@ def from_cross_products(
 
     `magnitude` is the diagonal of any larger matrix from which `products` came by subtraction.
     """
-    total, sums = products[0, 0], products[0, 1:]
-    magnitude = (products.diagonal() if magnitude is None else magnitude)[1:]
-    gram = products[1:, 1:] - np.outer(sums, sums * (centred / total))
-    scaling = Scaling.of(total, shift + sums / total, gram.diagonal(), centred)
-    if magnitude[~scaling.varies].any():  # only the rows can tell whether it is constant
-        return None
-    factor = scaling.factor
-    gram *= factor
-    gram *= factor[:, None]
-    np.fill_diagonal(gram, 1)
-    root, failed = lapack.dpotrf(gram.T, lower=True, clean=False)
-    cancellation = (magnitude * factor**2).max()
-    if failed or lapack.dpocon(root, 1.0, uplo="L")[0] * _MAX_MAGNIFICATION < cancellation:
+    gram, scaling, cancellation = _standardise(products, shift, centred, magnitude)
+    root = _safe_cholesky(gram, cancellation)
+    if root is None:
         return None
     rank = int(np.count_nonzero(scaling.varies[:-1]))
     return Reduced(
@@ -168,6 +163,60 @@ def from_cross_products(
         max_rank=rank,
         known_full_fit=(rank, root[-1, -1] ** 2 * scaling.varies[-1]),
     )
+
+
+def _standardise(
+    products: Floats, shift: Floats, centred: bool, magnitude: Floats | None = None
+) -> tuple[Floats, Scaling, float]:
+    """Return the correlation matrix of [X, y], and the factor by which subtraction cancelled."""
+    total, sums = products[0, 0], products[0, 1:]
+    magnitude = (products.diagonal() if magnitude is None else magnitude)[1:]
+    gram = products[1:, 1:] - np.outer(sums, sums * (centred / total))
+    scaling = Scaling.of(total, shift + sums / total, gram.diagonal(), centred)
+    factor = scaling.factor
+    gram *= factor
+    gram *= factor[:, None]
+    np.fill_diagonal(gram, 1)
+    is_in_doubt = magnitude[~scaling.varies].any()  # only the rows can tell if it is constant
+    return gram, scaling, np.inf if is_in_doubt else (magnitude * factor**2).max()
+
+
+def _safe_cholesky(gram: Floats, cancellation: float) -> Floats | None:
+    """Return the factor in the lower triangle, unless rounding errors would grow too much."""
+    root, failed = lapack.dpotrf(gram.T, lower=True, clean=False)
+    if failed or lapack.dpocon(root, 1.0, uplo="L")[0] * _MAX_MAGNIFICATION < cancellation:
+        return None
+    return root
+
+
+def _from_dependent_columns(
+    rows: Rows, products: Floats, shift: Floats, centred: bool
+) -> Reduced | None:
+    """Return a factor without a QR pass if exact dependence, as among dummies, is the only fault."""
+    gram, scaling, cancellation = _standardise(products, shift, centred)
+    _, order, rank, _ = lapack.dpstrf(gram[:-1, :-1], tol=1 / _MAX_MAGNIFICATION)
+    kept, dependent = np.append(order[:rank] - 1, len(order)), order[rank:] - 1
+    if rows.is_lazy or not len(dependent):
+        return None
+    root = _safe_cholesky(gram[np.ix_(kept, kept)], cancellation)
+    if root is None:
+        return None
+    table = np.zeros((rank + 1, len(gram)))
+    table[:, kept] = np.tril(root).T
+    shares = linalg.cho_solve((root[:rank, :rank], True), gram[np.ix_(kept[:-1], dependent)])
+    table[:, dependent] = table[:, kept[:-1]] @ shares
+
+    # Cross-products cannot tell exact dependence from near dependence, but the rows can.
+    relations = np.zeros((len(gram) - 1, len(dependent)))
+    relations[kept[:-1]], relations[dependent, np.arange(len(dependent))] = -shares, 1
+    relations *= scaling.factor[:-1, None]
+    if rows.squared_lengths(relations, scaling.centre).max() > _NEGLIGIBLE**2:
+        return None
+    table *= scaling.varies
+    reduced = _from_table(np.ascontiguousarray(table[:, :-1]), table[:, -1], scaling, rows, centred)
+    reduced.max_rank = int(np.count_nonzero(scaling.varies[kept[:-1]]))
+    reduced.known_full_fit = reduced.max_rank, table[-1, -1] ** 2
+    return reduced
 
 
 def _factorise(rows: Rows, centred: bool) -> Reduced:

@@ -83,7 +83,9 @@ class Rows:
         if sparse.issparse(self.X):
             X, y, weight = self.take()
             table = sparse.hstack([np.ones((len(y), 1)), X, (y - shift[-1])[:, None]], format="csr")
-            return (table.T @ (table if weight is None else table.multiply(weight[:, None]))).toarray()
+            return (
+                table.T @ (table if weight is None else table.multiply(weight[:, None]))
+            ).toarray()
         total = np.zeros((len(shift) + 1,) * 2)
         for block in self._blocks(shift):
             total += block.T @ block
@@ -104,6 +106,18 @@ class Rows:
         for block in self._blocks(shift):
             factor = lapack.dtpqrt(0, min(width, 16), factor, block, True, True)[0]
         return factor
+
+    def squared_lengths(self, combinations: Floats, centre: Floats) -> Floats:
+        """Return the weighted sum of squares of each column of (X - centre) @ combinations."""
+        total, step = (
+            np.zeros(combinations.shape[1]),
+            max(_BLOCK_VALUES // len(centre), _MIN_BLOCK_ROWS),
+        )
+        for start in range(0, len(self), step):
+            X, _, weight = self.take(slice(start, start + step))
+            squares = (X @ combinations - centre[:-1] @ combinations) ** 2
+            total += squares.sum(axis=0) if weight is None else weight @ squares
+        return total
 
     def count_distinct(self, enough: int) -> int:
         """Count the distinct rows, but only up to `enough`."""

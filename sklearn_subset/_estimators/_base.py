@@ -132,7 +132,9 @@ class SubsetEstimator(SelectorMixin, BaseEstimator):
         check_criterion(self.criterion, self._other_criteria)
         check_cv_and_scoring(self.cv, self.scoring)
         check_n_jobs(self.n_jobs)
-        check_integer("verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose)
+        check_integer(
+            "verbose", int(self.verbose) if isinstance(self.verbose, bool) else self.verbose
+        )
         if not isinstance(self.rule, OneSERule):
             check_option("rule", self.rule, ("one_se", "min"))
 
@@ -141,7 +143,9 @@ class SubsetEstimator(SelectorMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._check_parameters()
-        options = ModelOptions(**{name: getattr(self, name) for name in ModelOptions._fields if hasattr(self, name)})
+        options = ModelOptions(
+            **{name: getattr(self, name) for name in ModelOptions._fields if hasattr(self, name)}
+        )
         is_external = getattr(self, "estimator", None) is not None
         design = build_design(X, y, sample_weight, options, is_external=is_external)
         self.n_features_in_ = design.layout.n_features
@@ -182,7 +186,9 @@ class SubsetEstimator(SelectorMixin, BaseEstimator):
             rule = OneSERule(n_se=float(rule == "one_se"))
         if rule.complexity is None:
             rule = copy(rule)
-            rule.complexity = [n if n == "n_features_to_select" else f"-{n}" for n in results["params"][0]]
+            rule.complexity = [
+                n if n == "n_features_to_select" else f"-{n}" for n in results["params"][0]
+            ]
         return rule
 
     def _adopt(self, design: Design, path: SubsetPath, index: int) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
 from .._checks import check_integer, check_n_jobs, check_option, is_number
 from .._data._design import Design, ModelOptions, build_design
@@ -87,7 +88,9 @@ def best_subset_path(
     check_integer("verbose", int(verbose) if isinstance(verbose, bool) else verbose)
     check_n_jobs(n_jobs)
     deadline = _deadline(time_limit)
-    options = ModelOptions(family, offset, fit_intercept, include, exclude, feature_groups, hierarchy, weight_type)
+    options = ModelOptions(
+        family, offset, fit_intercept, include, exclude, feature_groups, hierarchy, weight_type
+    )
     design = build_design(X, y, sample_weight, options)
     high = size_bounds(design, None, 0, max_features).max_size
     search = ExactSearch(design, high, n_best=n_best, n_jobs=n_jobs, verbose=verbose)
@@ -117,7 +120,10 @@ class _BestSubset(SubsetPredictor):
         elif self.criterion == "cv":
             folds, plan = validation.folds(), self._plan(design)._replace(deadline=deadline)
             scores, size = self._cross_validate(validation, folds, plan, later_searches=1)
-            bounds, is_finished = cap_if_saturated(design, bounds, self.max_features), scores.is_finished
+            bounds, is_finished = (
+                cap_if_saturated(design, bounds, self.max_features),
+                scores.is_finished,
+            )
             result, index, gap = self._search_size(design, size, bounds, deadline)
         else:
             bounds = cap_if_saturated(design, bounds, self.max_features)
@@ -134,7 +140,9 @@ class _BestSubset(SubsetPredictor):
     def _new_search(self, design: Design, max_size: int) -> ExactSearch:
         return ExactSearch(design, max_size, n_jobs=self.n_jobs, verbose=self.verbose)
 
-    def _search_size(self, design: Design, size: int, bounds: Bounds, deadline: float) -> tuple[ExactFits, int, float]:
+    def _search_size(
+        self, design: Design, size: int, bounds: Bounds, deadline: float
+    ) -> tuple[ExactFits, int, float]:
         is_small, top = len(design.terms) <= FEW_TERMS, max(_top_size(design, bounds), size)
         if _all_sizes_are_cheap(design):
             top = max(size, min(len(design.terms), self.max_features or len(design.terms)))
@@ -149,12 +157,16 @@ class _BestSubset(SubsetPredictor):
         require_size(design, result.fits.sizes, size)
         return result, int(result.fits.sizes.searchsorted(size)), gap
 
-    def _search_criterion(self, design: Design, bounds: Bounds, deadline: float) -> tuple[ExactFits, int, float]:
+    def _search_criterion(
+        self, design: Design, bounds: Bounds, deadline: float
+    ) -> tuple[ExactFits, int, float]:
         criterion, top = self._criterion(design), _top_size(design, bounds)
         search, outcomes = self._new_search(design, top), []
         require_size(design, np.array([0, search.max_size]), bounds.min_size)
         is_cheap = _all_sizes_are_cheap(design)
-        is_settled = is_cheap and search.prove_sizes(0, top, deadline, needed_size=bounds.min_size) == 0
+        is_settled = (
+            is_cheap and search.prove_sizes(0, top, deadline, needed_size=bounds.min_size) == 0
+        )
         is_settled &= design.terms.are_columns and design.rank == len(design.terms)
 
         def run(within: Bounds) -> Choice:
@@ -337,6 +349,11 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
 
 def _search_fold(bounds: Bounds, fold: Fold, deadline: float) -> Candidates:
     search = ExactSearch(fold.design, _top_size(fold.design, bounds))
@@ -349,7 +366,11 @@ def _top_size(design: Design, bounds: Bounds) -> int:
 
 
 def _all_sizes_are_cheap(design: Design) -> bool:
-    return design.is_least_squares and design.reduced.gram is not None and len(design.terms) <= FEW_TERMS
+    return (
+        design.is_least_squares
+        and design.reduced.gram is not None
+        and len(design.terms) <= FEW_TERMS
+    )
 
 
 def _as_path(design: Design, result: ExactFits) -> SubsetPath:
@@ -360,7 +381,9 @@ def _as_path(design: Design, result: ExactFits) -> SubsetPath:
 
 def _check_time_limit(time_limit: Any) -> None:
     if not (time_limit is None or (is_number(time_limit) and time_limit > 0)):
-        raise ValueError(f"time_limit must be a positive number of seconds, or None; got {time_limit!r}.")
+        raise ValueError(
+            f"time_limit must be a positive number of seconds, or None; got {time_limit!r}."
+        )
 
 
 def _deadline(time_limit: float | None) -> float:

@@ -66,7 +66,9 @@ def lasso_refit_path(
     >>> lasso_refit_path(X, y, alphas=[40, 20, 10, 5]).sizes.tolist()
     [2, 3, 4, 5]
     """
-    parameters = {name: value for name, value in locals().items() if name not in ("X", "y", "sample_weight")}
+    parameters = {
+        name: value for name, value in locals().items() if name not in ("X", "y", "sample_weight")
+    }
     check_number("gamma", gamma, 1)
     lasso = LassoRefit(**parameters)
     design = lasso._read(X, y, sample_weight)
@@ -171,7 +173,9 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
             if self.n_features_to_select is not None:
                 raise ValueError("Give alpha or n_features_to_select, not both.")
         if len(self._gammas) > 1 and self.criterion != "cv":
-            raise ValueError("A list for gamma is tuned by cross-validation, so it needs criterion='cv'.")
+            raise ValueError(
+                "A list for gamma is tuned by cross-validation, so it needs criterion='cv'."
+            )
 
     @property
     def _gammas(self) -> Floats:
@@ -184,7 +188,10 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
 
     def _plan_for(self, alphas: Floats) -> Plan:
         gammas = self._gammas
-        return Plan(partial(_fit_fold, alphas, gammas, self.standardize), partial(_parameters, alphas, gammas))
+        return Plan(
+            partial(_fit_fold, alphas, gammas, self.standardize),
+            partial(_parameters, alphas, gammas),
+        )
 
     def _select(self, validation: Validation) -> tuple[SubsetPath, int]:
         design, gammas = validation.design, self._gammas
@@ -197,7 +204,10 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
             self._choice, rows = {"by": "alpha"}, np.array([len(fits.alphas) - 1])
         elif is_decided:
             sizes = fits.refits.sizes
-            self._choice, rows = {"by": "size"}, np.array([np.argmax(sizes * (sizes <= bounds.max_size))])
+            self._choice, rows = (
+                {"by": "size"},
+                np.array([np.argmax(sizes * (sizes <= bounds.max_size))]),
+            )
         else:
             rows = _rows_within(fits, bounds)
 
@@ -206,15 +216,24 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
             _, key = self._cross_validate(validation, folds, self._plan_for(fits.alphas[rows]))
             index, self.gamma_ = rows[key // len(gammas)], float(gammas[key % len(gammas)])
         elif not is_decided:
-            criterion, bounds = self._criterion(design), cap_if_saturated(design, bounds, self.max_features)
-            choice = choose_by_criterion(design, criterion, bounds, partial(best_row, design, fits.refits, criterion))
+            criterion, bounds = (
+                self._criterion(design),
+                cap_if_saturated(design, bounds, self.max_features),
+            )
+            choice = choose_by_criterion(
+                design, criterion, bounds, partial(best_row, design, fits.refits, criterion)
+            )
             warn_if_on_cap(design, bounds, choice)
             index = choice.index
         self.alpha_ = float(fits.alphas[index])
         return SubsetPath._of_lasso(design, fits, self.gamma_), int(index)
 
     def _grid(self, lasso: Lasso) -> Floats:
-        return lasso.grid(self.alphas) if np.ndim(self.alphas) == 0 else _falling("alphas", self.alphas)
+        return (
+            lasso.grid(self.alphas)
+            if np.ndim(self.alphas) == 0
+            else _falling("alphas", self.alphas)
+        )
 
     def _fit_grid(self, lasso: Lasso, max_size: int) -> LassoFits:
         return _require_rows(lasso.fit(self._grid(lasso), max_size), max_size)
@@ -235,8 +254,14 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
         if size not in fits.refits.sizes and np.ndim(self.alphas) == 0:
             lasso.fit(np.append(grid, 0), size)
             fits = lasso.fit(np.union1d(grid, lasso.alphas_by_count())[::-1], size)
-        if size not in fits.refits.sizes and size > lasso.design.rank and lasso.design.terms.are_plain:
-            raise ValueError(f"n_features_to_select={size} is above the rank of the candidates, {lasso.design.rank}.")
+        if (
+            size not in fits.refits.sizes
+            and size > lasso.design.rank
+            and lasso.design.terms.are_plain
+        ):
+            raise ValueError(
+                f"n_features_to_select={size} is above the rank of the candidates, {lasso.design.rank}."
+            )
         return _require_rows(fits, size)
 
 
@@ -265,7 +290,9 @@ def _rows_within(fits: LassoFits, bounds: Bounds) -> Ints:
     return (sizes >= bounds.min_size).nonzero()[0]
 
 
-def _fit_fold(alphas: Floats, gammas: Floats, standardize: bool, fold: Fold, deadline: float) -> Candidates:
+def _fit_fold(
+    alphas: Floats, gammas: Floats, standardize: bool, fold: Fold, deadline: float
+) -> Candidates:
     fits = Lasso(fold.design, standardize).fit(alphas, len(fold.design.terms)).blend(gammas)
     return Candidates(fits, np.arange(len(fits.models)))
 

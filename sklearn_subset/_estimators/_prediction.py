@@ -119,10 +119,19 @@ class SubsetPredictor(SubsetEstimator):
         tags, inner = super().__sklearn_tags__(), getattr(self, "estimator", None)
         if hasattr(inner, "__sklearn_tags__"):
             theirs = get_tags(inner)
-            tags.estimator_type, tags.input_tags.sparse = theirs.estimator_type, theirs.input_tags.sparse
-            tags.classifier_tags, tags.regressor_tags = theirs.classifier_tags, theirs.regressor_tags
+            tags.estimator_type, tags.input_tags.sparse = (
+                theirs.estimator_type,
+                theirs.input_tags.sparse,
+            )
+            tags.classifier_tags, tags.regressor_tags = (
+                theirs.classifier_tags,
+                theirs.regressor_tags,
+            )
         elif self._family == "binomial":
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(multi_class=False)
+            tags.estimator_type, tags.classifier_tags = (
+                "classifier",
+                ClassifierTags(multi_class=False),
+            )
         else:
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
             tags.target_tags.positive_only = self._family in ("poisson", "gamma")

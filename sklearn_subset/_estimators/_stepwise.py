@@ -95,11 +95,16 @@ def stepwise_path(
     >>> path.features(path.index_of(4))
     ['bmi', 'bp', 's1', 's5']
     """
-    parameters = {name: value for name, value in locals().items() if name not in ("X", "y", "sample_weight")}
+    parameters = {
+        name: value for name, value in locals().items() if name not in ("X", "y", "sample_weight")
+    }
     selector = StepwiseSelector(**parameters)
     design = selector._read(X, y, sample_weight)
     weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-    validation, bounds = Validation(selector, design, X, y, score_params=weights), selector._bounds(design)
+    validation, bounds = (
+        Validation(selector, design, X, y, score_params=weights),
+        selector._bounds(design),
+    )
     if selector._stops_early:
         fits = selector._walk_until_stuck(validation, bounds)[0].fits
     else:
@@ -227,7 +232,9 @@ class StepwiseSelector(SubsetPredictor):
         check_number("p_enter", self.p_enter, 1)
         check_number("p_remove", self.p_remove, 1)
         if self.criterion == "pvalue" and self.direction == "both" and self.p_enter > self.p_remove:
-            raise ValueError("p_enter must not be above p_remove, or a term could enter only to leave.")
+            raise ValueError(
+                "p_enter must not be above p_remove, or a term could enter only to leave."
+            )
         if self.direction == "both" and self.n_features_to_select is not None:
             raise ValueError(
                 "direction='both' stops when no move improves, so it cannot take "
@@ -243,13 +250,17 @@ class StepwiseSelector(SubsetPredictor):
         if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")):
             raise ValueError(f"estimator must have fit and predict; got {self.estimator!r}.")
         if self.criterion not in ("auto", "step_cv", "cv"):
-            raise ValueError(f"With estimator=, criterion must be 'step_cv' or 'cv'; got {self.criterion!r}.")
+            raise ValueError(
+                f"With estimator=, criterion must be 'step_cv' or 'cv'; got {self.criterion!r}."
+            )
         if self.family != "gaussian" or self.offset is not None or not self.fit_intercept:
             raise ValueError("family, offset and fit_intercept do not apply with estimator=.")
 
     def _plan(self, design: Design) -> Plan:
         if self.direction == "both":
-            raise ValueError("direction='both' has no path by size to cross-validate. Use criterion='step_cv'.")
+            raise ValueError(
+                "direction='both' has no path by size to cross-validate. Use criterion='step_cv'."
+            )
         return Plan(partial(_walk_fold, self._bounds(design, any_size=True)), size_parameters)
 
     def _select(self, validation: Validation) -> tuple[SubsetPath, int]:
@@ -272,7 +283,9 @@ class StepwiseSelector(SubsetPredictor):
             bounds = cap_if_saturated(design, bounds, self.max_features)
             walked, step = self._walk_and_choose(validation, bounds)
         fits = walked.fits
-        require_size(design, fits.sizes[[step]], np.clip(fits.sizes[step], bounds.min_size, bounds.max_size))
+        require_size(
+            design, fits.sizes[[step]], np.clip(fits.sizes[step], bounds.min_size, bounds.max_size)
+        )
         warn_if_on_cap(design, bounds, Choice(fits, step))
         self.steps_ = self._list_steps(design, walked)
         rows = self._path_rows(fits, bounds)
@@ -328,7 +341,9 @@ class StepwiseSelector(SubsetPredictor):
         choice = choose_by_criterion(design, criterion, bounds, run, path_has_every_size=False)
         return _Walk(choice.fits), bounds
 
-    def _walk_by(self, validation: Validation, by: Criterion | str, bounds: Bounds, *, stop_early: bool) -> _Walk:
+    def _walk_by(
+        self, validation: Validation, by: Criterion | str, bounds: Bounds, *, stop_early: bool
+    ) -> _Walk:
         design, start = validation.design, self._start(validation.design)
         judge: Judge
         if by == "step_cv":
@@ -342,7 +357,9 @@ class StepwiseSelector(SubsetPredictor):
         if not isinstance(judge, ByValidation):
             return _Walk(fit_walk(judge.model, visited))
         if design.is_external:
-            return _Walk(Fits.unfitted(np.array(visited), design.terms.widths), np.array(judge.scores))
+            return _Walk(
+                Fits.unfitted(np.array(visited), design.terms.widths), np.array(judge.scores)
+            )
         return _Walk(fit_walk(make_model(design), visited), np.array(judge.scores))
 
     def _path_rows(self, fits: Fits, bounds: Bounds) -> np.ndarray:
@@ -371,7 +388,9 @@ class StepwiseSelector(SubsetPredictor):
                 values = Criterion(name, sample).value(*after, fits.sizes[1:])
         moves = np.where(leaving, "-", "+").astype(object)
         terms = np.array(design.terms.names(moved), dtype=object)
-        return np.rec.fromarrays([moves, terms, fits.deviance[1:], values], names="move,term,deviance,criterion")
+        return np.rec.fromarrays(
+            [moves, terms, fits.deviance[1:], values], names="move,term,deviance,criterion"
+        )
 
     def _adopt(self, design: Design, path: SubsetPath, index: int) -> None:
         super()._adopt(design, path, index)

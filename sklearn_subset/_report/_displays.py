@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._path import SubsetPath
 from .._selection._one_se import OneSERule
-from ._drawing import ACCENT, MAIN, MUTED, label_sizes, shorten, new_axes
+from ._drawing import ACCENT, MAIN, MUTED, label_sizes, new_axes, shorten
 from ._summary import describe_criterion
 
 _MAX_LEGEND = 10
@@ -111,13 +111,29 @@ class PathDisplay(_PathPlot):
             style = {"color": MAIN, "marker": "o", "markersize": 4, "linestyle": ""}
             panel.plot(path.sizes[~is_hollow], values[~is_hollow], **style)
             if is_hollow.any():
-                panel.plot(path.sizes[is_hollow], values[is_hollow], **style, markerfacecolor="white", label="not proven")
+                panel.plot(
+                    path.sizes[is_hollow],
+                    values[is_hollow],
+                    **style,
+                    markerfacecolor="white",
+                    label="not proven",
+                )
             if name != "deviance":
                 best = losses.argmin()
-                panel.plot(path.sizes[best], values[best], "x", color=ACCENT, markersize=10, markeredgewidth=2, label="best")
+                panel.plot(
+                    path.sizes[best],
+                    values[best],
+                    "x",
+                    color=ACCENT,
+                    markersize=10,
+                    markeredgewidth=2,
+                    label="best",
+                )
             if self.chosen is not None:
                 panel.axvline(path.sizes[self.chosen], color=MUTED, linestyle=":", label="chosen")
-            panel.set_ylabel(deviance_label if name == "deviance" else describe_criterion(name, path))
+            panel.set_ylabel(
+                deviance_label if name == "deviance" else describe_criterion(name, path)
+            )
             label_sizes(panel)
         if self.ax_[-1].get_legend_handles_labels()[0]:
             self.ax_[-1].legend()
@@ -180,7 +196,15 @@ class SubsetDisplay(_PathPlot):
         self.figure_ = ax.figure
         edges = np.arange(len(sizes) + 1) - 0.5, np.arange(len(shown) + 1) - 0.5
         colours = ListedColormap(["#f0f0f0", MAIN, ACCENT])
-        ax.pcolormesh(*edges, cells[:, shown].T, cmap=colours, vmin=0, vmax=2, edgecolors="white", linewidth=0.5 * (len(sizes) < 150))
+        ax.pcolormesh(
+            *edges,
+            cells[:, shown].T,
+            cmap=colours,
+            vmin=0,
+            vmax=2,
+            edgecolors="white",
+            linewidth=0.5 * (len(sizes) < 150),
+        )
         ticks = np.arange(0, len(sizes), len(sizes) // 21 + 1)
         ax.set_xticks(ticks, sizes[ticks])
         ax.set_yticks(range(len(names)), names, fontsize="small", parse_math=False)
@@ -248,9 +272,16 @@ class CoefficientPathDisplay(_PathPlot):
         self.ax_ = ax = new_axes(size) if ax is None else ax
         self.figure_ = ax.figure
         x = path.sizes if path.alphas is None else path.alphas
-        styles = [{"linestyle": "-"}, {"linestyle": "--", "drawstyle": "steps-post", "linewidth": 1}]
+        styles = [
+            {"linestyle": "-"},
+            {"linestyle": "--", "drawstyle": "steps-post", "linewidth": 1},
+        ]
         for values, style in zip(layers, styles, strict=False):
-            ax.plot(x, np.delete(values, named, axis=1), **style | {"color": "#d0d0d0", "linewidth": 0.6})
+            ax.plot(
+                x,
+                np.delete(values, named, axis=1),
+                **style | {"color": "#d0d0d0", "linewidth": 0.6},
+            )
         for values, style in zip(layers, styles, strict=False):
             for rank, column in enumerate(named):
                 ax.plot(x, values[:, column], **style, color=f"C{rank}")
@@ -267,7 +298,9 @@ class CoefficientPathDisplay(_PathPlot):
             labels.append("chosen")
         ax.set_ylabel("coefficient, per standard deviation" if standardize else "coefficient")
         # Labels are set afterwards: matplotlib would hide one that starts with an underscore.
-        legend = ax.legend(handles, ["."] * len(labels), loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
+        legend = ax.legend(
+            handles, ["."] * len(labels), loc="upper left", bbox_to_anchor=(1, 1), fontsize="small"
+        )
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set(text=label, parse_math=False)
         return self
@@ -301,7 +334,13 @@ class CrossValidationDisplay:
     'number of terms'
     """
 
-    def __init__(self, cv_results: dict[str, Any], *, rule: OneSERule | None = None, chosen: int | None = None) -> None:
+    def __init__(
+        self,
+        cv_results: dict[str, Any],
+        *,
+        rule: OneSERule | None = None,
+        chosen: int | None = None,
+    ) -> None:
         self.cv_results, self.rule, self.chosen = cv_results, rule, chosen
 
     @classmethod
@@ -331,7 +370,9 @@ class CrossValidationDisplay:
         rule = model.refit
         if not isinstance(rule, OneSERule):
             rule = OneSERule(metric=rule if isinstance(rule, str) else None)
-        return cls(model.cv_results_, rule=rule, chosen=getattr(model, "best_index_", None)).plot(ax)
+        return cls(model.cv_results_, rule=rule, chosen=getattr(model, "best_index_", None)).plot(
+            ax
+        )
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the curve. Scores that are all negative are shown as positive errors.
@@ -358,9 +399,15 @@ class CrossValidationDisplay:
         self.ax_ = ax = new_axes((6.5, 4)) if ax is None else ax
         self.figure_ = ax.figure
         curves: dict[str, list[int]] = {}
-        varying = [n for n in candidates[0] if axis and n != axis and len({repr(c.get(n)) for c in candidates}) > 1]
+        varying = [
+            n
+            for n in candidates[0]
+            if axis and n != axis and len({repr(c.get(n)) for c in candidates}) > 1
+        ]
         for i in x.argsort(kind="stable"):
-            curves.setdefault(", ".join(f"{n.rpartition('__')[2]} = {candidates[i].get(n)}" for n in varying), []).append(i)
+            curves.setdefault(
+                ", ".join(f"{n.rpartition('__')[2]} = {candidates[i].get(n)}" for n in varying), []
+            ).append(i)
         for number, (label, rows) in enumerate(curves.items()):
             ax.errorbar(
                 x[rows],
@@ -375,10 +422,25 @@ class CrossValidationDisplay:
             )
         best = sign * means[verdict.best]
         if reach := (rule.n_se or 1) * np.nan_to_num(errors[verdict.best]):
-            ax.axhspan(best, best - sign * reach, color=ACCENT, alpha=0.15, linewidth=0, label=f"within {rule.n_se or 1:g} SE of the best")
+            ax.axhspan(
+                best,
+                best - sign * reach,
+                color=ACCENT,
+                alpha=0.15,
+                linewidth=0,
+                label=f"within {rule.n_se or 1:g} SE of the best",
+            )
         marker = {"markersize": 10, "markeredgewidth": 2, "zorder": 3}
         ax.plot(x[verdict.best], best, "x", color="black", label="best", **marker)
-        ax.plot(x[chosen], sign * means[chosen], "o", color=ACCENT, markerfacecolor="none", label="chosen", **marker)
+        ax.plot(
+            x[chosen],
+            sign * means[chosen],
+            "o",
+            color=ACCENT,
+            markerfacecolor="none",
+            label="chosen",
+            **marker,
+        )
         _label_candidates(ax, axis, x, verdict.complexity)
         ax.set_ylabel("cross-validated error" if sign < 0 else "cross-validated score")
         finite = -means[np.isfinite(means)]
@@ -405,7 +467,9 @@ def _panels(ax: Any, n_panels: int) -> np.ndarray:
     if ax is not None and np.size(ax) == n_panels:
         return np.ravel(ax)
     if np.size(ax) != 1:
-        raise ValueError(f"ax must be one Axes or {n_panels}, one per criterion; got {np.size(ax)}.")
+        raise ValueError(
+            f"ax must be one Axes or {n_panels}, one per criterion; got {np.size(ax)}."
+        )
     n_rows = 2 if n_panels > 3 else 1
     n_columns = -(-n_panels // n_rows)
     ax = new_axes((3.7 * n_columns, 2.9 * n_rows)) if ax is None else np.ravel(ax)[0]

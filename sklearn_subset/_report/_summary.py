@@ -164,7 +164,9 @@ def _list_features(path: SubsetPath, row: int, shown: np.ndarray) -> str:
     names, above = path.features(row), shown[shown < row]
     if len(names) > _MAX_NAMES // 2 and len(above):
         before = path.features(above[-1])
-        changes = [f"+{n}" for n in names if n not in before] + [f"-{n}" for n in before if n not in names]
+        changes = [f"+{n}" for n in names if n not in before] + [
+            f"-{n}" for n in before if n not in names
+        ]
         names = (changes or ["the same"]) if len(changes) < len(names) else names
     rest = [f"and {len(names) - _MAX_NAMES} more"] if len(names) > _MAX_NAMES else []
     return ", ".join(names[:_MAX_NAMES] + rest)
@@ -178,7 +180,9 @@ def _coefficients(model: Any) -> tuple[Columns, list[str]]:
         errors = errors | {"columns": columns, "standard_errors": missing}
         notes = ["Shrunk coefficients have no standard errors; split_inference refits and tests."]
     elif path._sample["has_doubtful_weights"]:
-        notes.append("Standard errors depend on what the weights mean. Set weight_type to get them.")
+        notes.append(
+            "Standard errors depend on what the weights mean. Set weight_type to get them."
+        )
     elif np.isnan(errors["standard_errors"]).any():
         notes.append("An estimate that is infinite (separation) or has no residual gets no test.")
     return coefficient_table(path.coef_names, np.ravel(model.intercept_)[0], coefs, errors), notes

@@ -33,7 +33,7 @@ SLACK = 1e-8
 MIN_VOLUME = 1e-6
 
 # The relaxation is tried while it has credit. Each node adds 1, so it is never given up for good.
-START_CREDIT, _MAX_CREDIT, _REWARD, _FINE = 500, 5000, 50, 30
+START_CREDIT, _MAX_CREDIT, _REWARD, _FINE = 500, 5000, 40, 30
 _SWEEPS = 3
 
 
@@ -80,7 +80,9 @@ class Stack(NamedTuple):
 
 
 @helper
-def _insert(pool: Pool, row: int, model: Mask, entry: tuple[float, float, float], tie: float) -> bool:
+def _insert(
+    pool: Pool, row: int, model: Mask, entry: tuple[float, float, float], tie: float
+) -> bool:
     """Rank a model in a row of the pool. Of tied models, the one with earlier terms goes first."""
     entries, models = pool.entries[row], pool.models[row]
     place = len(entries)
@@ -150,7 +152,7 @@ def _report(
         model[term] = problem.fixed[term]
     n_coefs = problem.n_fixed_coefs
     for column in range(len(fates)):
-        is_chosen = column == first or column == second  # noqa: PLR1714
+        is_chosen = column == first or column == second
         if fates[column] == FIXED or (fates[column] == FREE and is_chosen == grow):
             model[problem.term[column]] = True
             n_coefs += 1
@@ -417,7 +419,9 @@ def search(problem: Subproblem, stack: Stack, pool: Pool, budget: int) -> int:
                 if problem.needs[other, column]:
                     stack.fates[level, other] = DROPPED
             if problem.has_inverse:
-                _eliminate_last(inverse, stack.inverses[counts[level, INVERSE]], vectors[level, COEF], last)
+                _eliminate_last(
+                    inverse, stack.inverses[counts[level, INVERSE]], vectors[level, COEF], last
+                )
                 sums[level, RSS_ALL] = rss_dropped
                 for slot in range(len(bounds)):
                     bounds[slot] = max(bounds[slot], rss_dropped)

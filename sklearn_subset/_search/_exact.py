@@ -39,7 +39,13 @@ class ExactSearch:
     """Proves goals one after another, and keeps the best models and bounds that they yield."""
 
     def __init__(
-        self, design: Design, max_size: int, *, n_best: int = 1, n_jobs: int | None = 1, verbose: int = 0
+        self,
+        design: Design,
+        max_size: int,
+        *,
+        n_best: int = 1,
+        n_jobs: int | None = 1,
+        verbose: int = 0,
     ) -> None:
         self.design, self.n_jobs, self.verbose = design, n_jobs, verbose
         self.max_size = min(max_size, largest_size(design))
@@ -80,7 +86,10 @@ class ExactSearch:
         for winner, is_proven in self._winners:
             if not (models == winner).all(axis=1).any():
                 place = sizes.searchsorted(winner.sum(), side="right")
-                sizes, proven = np.insert(sizes, place, winner.sum()), np.insert(proven, place, is_proven)
+                sizes, proven = (
+                    np.insert(sizes, place, winner.sum()),
+                    np.insert(proven, place, is_proven),
+                )
                 models = np.insert(models, place, winner, axis=0)
         fits = self._model.fit_all(models)
         lower = fits.deviance.copy()
@@ -126,12 +135,20 @@ class ExactSearch:
             bounds[:] = self._lower[: len(bounds)]
             # Nothing is left to find where the best model is proven.
             bounds[bounds >= goal.pool.entries[: len(bounds), -1, LOSS]] = np.inf
-        if not design.is_saturated:
+        # A search that may not finish takes the small sizes first, so that it proves those.
+        stages = np.arange(len(bounds)) - design.terms.n_forced
+        if design.is_saturated:  # each size costs far more than the last
+            stages = stages.clip(min=2)
+        elif (
+            len(design.terms) > 2 * FEW_TERMS
+            and len(bounds) > 16
+            and not len(goal.pool.slot_penalty)
+        ):
+            stages = np.digitize(stages, [4, 7, 11])
+        else:
             return [Node(forced, ~forced, bounds)]
-        # Each size costs far more than the last, so take them in turn, the smallest first.
-        slots = np.arange(len(bounds)).clip(min=design.terms.n_forced + 2)
-        live = np.unique(slots[bounds < goal.pool.limits])[::-1]
-        return [Node(forced, ~forced, np.where(slots == slot, bounds, np.inf)) for slot in live]
+        live = np.unique(stages[bounds < goal.pool.limits])[::-1]
+        return [Node(forced, ~forced, np.where(stages == stage, bounds, np.inf)) for stage in live]
 
     def _explore(self, roots: list[Node], needed_size: int, deadline: float) -> list[Node]:
         design, goal = self.design, self._goal
@@ -151,7 +168,10 @@ class ExactSearch:
                 if not tree.stack:
                     break
                 self._warm_start(needed_size, deadline)
-                while shaken < _heuristic_allowance(searched, last_success, design.is_saturated) and time.time() < deadline:
+                while (
+                    shaken < _heuristic_allowance(searched, last_success, design.is_saturated)
+                    and time.time() < deadline
+                ):
                     work, has_helped = self._heuristics.shake(self._open_sizes())
                     shaken += work
                     last_success = shaken if has_helped else last_success
@@ -190,7 +210,7 @@ class ExactSearch:
         for goal, left, _ in results:
             self._goal.absorb(goal.pool)
             nodes += left
-        tree.stack = [*sorted(nodes, key=_depth)]
+        tree.stack[:] = sorted(nodes, key=_depth)
         return max((work for _, _, work in results), default=0)
 
     def _bounds_reached(self, nodes: list[Node]) -> Floats:
@@ -219,7 +239,9 @@ def _load_kernels() -> None:
     search._warm_start(2, np.inf)
 
 
-def _explore_for(design: Design, goal: Goal, nodes: list[Node], seconds: float) -> tuple[Goal, list[Node], int]:
+def _explore_for(
+    design: Design, goal: Goal, nodes: list[Node], seconds: float
+) -> tuple[Goal, list[Node], int]:
     stop, work = time.perf_counter() + seconds, 0
     tree = Tree(design, goal.copy(), nodes)
     while tree.stack and (not work or time.perf_counter() < stop):
@@ -234,7 +256,10 @@ def _depth(node: Node) -> tuple[int, int]:
 
 def _heuristic_allowance(searched: int, last_success: int, is_wide: bool) -> float:
     """Give the heuristics up to half of the work while they help, and a twentieth otherwise."""
-    return min(searched - 80_000_000, max(3 * last_success + 10_000_000, searched / 8 if is_wide else searched / 40))
+    return min(
+        searched - 80_000_000,
+        max(3 * last_success + 10_000_000, searched / 8 if is_wide else searched / 40),
+    )
 
 
 def _gap(reached: Floats, limits: Floats) -> float:

@@ -151,14 +151,18 @@ class GeneralisedLinear:
         key = terms.tobytes()
         fit = self._cache.pop(key, None) or self._fit_afresh(terms)
         self._cache[key] = fit
-        if len(self._cache) > 2 + _CACHED_VALUES // (3 * len(self._guess) + len(fit.columns) ** 2 + 1000):
+        if len(self._cache) > 2 + _CACHED_VALUES // (
+            3 * len(self._guess) + len(fit.columns) ** 2 + 1000
+        ):
             del self._cache[next(iter(self._cache))]
         return fit
 
     def _fit_afresh(self, terms: Mask) -> _Fit:
         rotation = None
         if self._are_independent:
-            is_in = terms[self.design.terms.term_of_column] & self.design.reduced.scaling.varies[:-1]
+            is_in = (
+                terms[self.design.terms.term_of_column] & self.design.reduced.scaling.varies[:-1]
+            )
             columns = is_in.nonzero()[0]
         else:
             self._ranks.move_to(terms)
@@ -184,7 +188,9 @@ class GeneralisedLinear:
     def _to_user_units(self) -> Floats:
         """Return the linear map from the solver's coefficients to the user's."""
         columns, rotation, _ = self._fit
-        slopes = (np.eye(len(columns)) if rotation is None else rotation.T) * self._scale[columns, None]
+        slopes = (np.eye(len(columns)) if rotation is None else rotation.T) * self._scale[
+            columns, None
+        ]
         if not self.design.fit_intercept:
             return slopes
         to_user = np.eye(len(columns) + 1)

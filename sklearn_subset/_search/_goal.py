@@ -107,7 +107,12 @@ class Goal:
         self._aim(limits, coef_penalty, size_penalty, slot_penalty, criterion.is_logarithmic)
 
     def _aim(
-        self, limits: Floats, coef_penalty: Floats, size_penalty: Floats, slot_penalty: Floats, is_logarithmic: bool
+        self,
+        limits: Floats,
+        coef_penalty: Floats,
+        size_penalty: Floats,
+        slot_penalty: Floats,
+        is_logarithmic: bool,
     ) -> None:
         old = self.pool
         self.pool = Pool(

@@ -78,6 +78,8 @@ class Heuristics:
             self.goal.offer(visited, n_coefs, record.rss[: len(visited)] * model.design.rss_unit)
         else:
             direction = "forward" if forward else "backward"
-            for terms in walk(self.terms, ByDeviance(model), start, direction, Bounds(end, end), held=held):
+            for terms in walk(
+                self.terms, ByDeviance(model), start, direction, Bounds(end, end), held=held
+            ):
                 self.goal.offer_one(terms, model.n_coefs, model.deviance)
         return model.terms

@@ -61,7 +61,9 @@ class KernelRun:
 class Launcher:
     """Decides whether the kernel can take a node and, if not, which term stands in the way."""
 
-    def __init__(self, design: Design, small: LeastSquares, large: LeastSquares, by_coefs: bool) -> None:
+    def __init__(
+        self, design: Design, small: LeastSquares, large: LeastSquares, by_coefs: bool
+    ) -> None:
         self.design, self.small, self.large, self.by_coefs = design, small, large, by_coefs
         terms = design.terms
         # A column that depends on the rest of its term, or on its parents, never adds anything.
@@ -95,7 +97,9 @@ class Launcher:
             self.large.enter_only(target)
             dependent = target & ~self.large.state.active
             if dependent.any():
-                is_culprit = dependent if dependent[columns].any() else self.large.replaceable(dependent)
+                is_culprit = (
+                    dependent if dependent[columns].any() else self.large.replaceable(dependent)
+                )
                 obstacle = int(owners[is_culprit[columns].argmax()])
             else:
                 inflation = self.large.state.norm[columns] * small.state.norm[columns]
@@ -105,14 +109,19 @@ class Launcher:
                 if inflation.max() > explained:
                     obstacle = int(owners[inflation.argmax()])
         if n_more > _MAX_ENUMERATED or not (
-            is_wide or (obstacle is not None and math.comb(len(columns), n_more) < _CHEAP_ENUMERATION)
+            is_wide
+            or (obstacle is not None and math.comb(len(columns), n_more) < _CHEAP_ENUMERATION)
         ):
             return obstacle
         run = self._start(node, slot, n_more, columns, has_inverse=False)
-        are_twins = np.abs(np.tril(run.stack.grams[0], -1)).max(axis=1) > 1 - 100 * kernel.MIN_VOLUME
+        are_twins = (
+            np.abs(np.tril(run.stack.grams[0], -1)).max(axis=1) > 1 - 100 * kernel.MIN_VOLUME
+        )
         return int(owners[are_twins.argmax()]) if are_twins.any() else run
 
-    def _start(self, node: Node, slot: int, n_more: int, columns: Ints, has_inverse: bool) -> KernelRun:
+    def _start(
+        self, node: Node, slot: int, n_more: int, columns: Ints, has_inverse: bool
+    ) -> KernelRun:
         design, small, large, m = self.design, self.small, self.large, len(columns)
         depth = min(n_more + 1, max(_STACK_VALUES // (2 * m * m), 4))
         stack = Stack(
@@ -143,7 +152,9 @@ class Launcher:
         owners = design.terms.term_of_column[columns]
         leaders = np.arange(m) if self.by_coefs else owners.searchsorted(owners)
         needs = design.terms.needs_among(owners)
-        problem = Subproblem(owners, leaders, needs, node.fixed, small.n_coefs, small.deviance, has_inverse)
+        problem = Subproblem(
+            owners, leaders, needs, node.fixed, small.n_coefs, small.deviance, has_inverse
+        )
         return KernelRun(problem, stack)
 
 

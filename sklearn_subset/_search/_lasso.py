@@ -19,7 +19,9 @@ class Lasso:
         root_weight = np.sqrt(scaling.total_weight)
         self._level_per_alpha = root_weight / scaling.length[-1]
         if standardize:  # by the standard deviation, which is centred even without an intercept
-            variance = 1 - ((scaling.mean - scaling.centre) * root_weight * scaling.factor)[:-1] ** 2
+            variance = (
+                1 - ((scaling.mean - scaling.centre) * root_weight * scaling.factor)[:-1] ** 2
+            )
             self._penalty = np.sqrt(np.where(variance > 1e-14, variance, 0))
         else:
             self._penalty = root_weight / scaling.length[:-1]
@@ -62,18 +64,26 @@ class Lasso:
         models = np.tile(terms.forced, (n_fits, 1))
         entered = terms.term_of_column[record.columns[: counts.sum()]]
         models[np.arange(n_fits).repeat(counts), entered] = True
-        refits, coefs = model.read(record, models), model.in_user_units(counts, record.columns, path.shrunk)
+        refits, coefs = (
+            model.read(record, models),
+            model.in_user_units(counts, record.columns, path.shrunk),
+        )
         deviance = refits.deviance + path.excess[:n_fits] * design.rss_unit
         if n_fits and not terms.are_plain:
             refits = model.fit_all(np.array([terms.with_parents(row) for row in models]))
             columns = np.union1d(coefs.columns, refits.coefs.columns)
-            refits, coefs = refits._replace(coefs=refits.coefs.widened(columns)), coefs.widened(columns)
+            refits, coefs = (
+                refits._replace(coefs=refits.coefs.widened(columns)),
+                coefs.widened(columns),
+            )
         fits = LassoFits(alphas[:n_fits], refits, coefs, deviance)
         return fits.take(slice(np.argmax(np.append(refits.sizes, max_size + 1) > max_size)))
 
     def alphas_by_count(self) -> Floats:
         """Return, for each number of columns that the last fit passed, an alpha that gives it."""
-        high, low = self._first_knots[np.isfinite(self._first_knots[:, 0])].T / self._level_per_alpha
+        high, low = (
+            self._first_knots[np.isfinite(self._first_knots[:, 0])].T / self._level_per_alpha
+        )
         return ((high + low) / 2)[high > 0]
 
     def _start(self) -> LeastSquares:

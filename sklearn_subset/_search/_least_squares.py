@@ -120,7 +120,9 @@ class LeastSquares:
     def run(self, kernel: Callable[..., bool], *arguments: object) -> None:
         """Call a resumable kernel until it is done, and give it more rows when it needs them."""
         self.state.counts[N_RECORDED] = 0
-        while not kernel(self.source, self.state, *arguments, _WORK_PER_CALL // self.work_per_move + 1):
+        while not kernel(
+            self.source, self.state, *arguments, _WORK_PER_CALL // self.work_per_move + 1
+        ):
             if self.state.counts[RANK] == len(self.state.rows):
                 self.reserve(min(2 * len(self.state.rows), self.source.max_rank))
         self.n_coefs = int(self.state.counts[RANK])
@@ -187,7 +189,9 @@ class LeastSquares:
     def replaceable(self, dependent: Mask) -> Mask:
         """Mark the model's columns that one of these dependent columns could stand in for."""
         shares = self.loadings(slice(None)).T @ self.loadings(dependent)
-        return self.state.active & ((shares**2).max(axis=1) > self.source.tolerance * self.state.norm)
+        return self.state.active & (
+            (shares**2).max(axis=1) > self.source.tolerance * self.state.norm
+        )
 
     def _residuals(self, columns: Ints) -> Floats:
         reduced, basis = self.design.reduced, self.state.basis[: self.n_coefs]

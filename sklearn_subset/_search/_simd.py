@@ -34,13 +34,21 @@ def subtract_multiple(_: Any, target: Any, source: Any, factor: Any, row: Any, n
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector = ir.VectorType(ir.DoubleType(), WIDTH)
-        starts = [context.make_array(signature.args[i])(context, builder, values[i]).data for i in (0, 1, 3)]
+        starts = [
+            context.make_array(signature.args[i])(context, builder, values[i]).data
+            for i in (0, 1, 3)
+        ]
         factors = vector(None)
         for lane in range(WIDTH):
             factors = builder.insert_element(factors, values[2], ir.IntType(32)(lane))
         index_type = values[4].type
-        with cgutils.for_range_slice(builder, index_type(0), values[4], index_type(WIDTH)) as (i, _):
-            out, left, right = (builder.bitcast(builder.gep(s, [i]), vector.as_pointer()) for s in starts)
+        with cgutils.for_range_slice(builder, index_type(0), values[4], index_type(WIDTH)) as (
+            i,
+            _,
+        ):
+            out, left, right = (
+                builder.bitcast(builder.gep(s, [i]), vector.as_pointer()) for s in starts
+            )
             product = builder.fmul(factors, builder.load(right, align=8), flags=["contract"])
             result = builder.fsub(builder.load(left, align=8), product, flags=["contract"])
             builder.store(result, out, align=8)

@@ -54,7 +54,9 @@ def walk(
         n_coefs, size = judge.move_to(model), np.count_nonzero(model)
         yield model
         too_small = size < bounds.min_size
-        too_large = size > bounds.max_size or (n_coefs > bounds.max_coefs and size > bounds.min_size)
+        too_large = size > bounds.max_size or (
+            n_coefs > bounds.max_coefs and size > bounds.min_size
+        )
         movable = np.zeros(len(terms), dtype=bool)
         if may_add and size < bounds.max_size and not too_large:
             movable |= terms.addable(model)
@@ -147,7 +149,9 @@ class ByPValue(ByDeviance):
 
     def _score(self, deviance: Floats, n_coefs: Ints, leaving: Mask) -> Floats:
         now = np.array(self.model.deviance), np.array(self.model.n_coefs)
-        return np.where(leaving, -1, 1) * log_p_of_move(self.sample, now, (deviance, n_coefs), leaving)
+        return np.where(leaving, -1, 1) * log_p_of_move(
+            self.sample, now, (deviance, n_coefs), leaving
+        )
 
     def _thresholds(self, leaving: Mask) -> Floats:
         with np.errstate(divide="ignore"):

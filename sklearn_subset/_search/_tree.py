@@ -27,7 +27,7 @@ class Tree:
 
     def __init__(self, design: Design, goal: Goal, nodes: list[Node]) -> None:
         self.design, self.goal = design, goal
-        self.stack: list[Node | KernelRun] = list(nodes)
+        self.stack: list[Node | KernelRun] = [*nodes]
         self._ranks = LeastSquares(design)  # follows the fixed terms, whatever the family
         self._launcher = None
         self._large: Model
@@ -70,7 +70,12 @@ class Tree:
         return [node for node in nodes if (node.bounds < self.goal.pool.limits).any()]
 
     def _expand(self, node: Node) -> list[Node] | list[KernelRun]:
-        design, terms, ranks, limits = self.design, self.design.terms, self._ranks, self.goal.pool.limits
+        design, terms, ranks, limits = (
+            self.design,
+            self.design.terms,
+            self._ranks,
+            self.goal.pool.limits,
+        )
         fixed, bounds = node.fixed, node.bounds.copy()
         ranks.move_to(fixed)
         adds_rank = node.free[terms.term_of_column] & (ranks.state.norm > ranks.source.tolerance)
@@ -90,7 +95,11 @@ class Tree:
             ranks.n_coefs + n_columns >= ranks.source.max_rank and design.is_saturated
         )
         obstacle = None
-        if self._launcher and ranks.deviance > design.floor and (live[-1] > slot + 1 or self.goal.by_coefs):
+        if (
+            self._launcher
+            and ranks.deviance > design.floor
+            and (live[-1] > slot + 1 or self.goal.by_coefs)
+        ):
             obstacle = self._launcher.launch(node, slot, int(live[-1]) - slot, is_wide)
             if isinstance(obstacle, KernelRun):
                 return [obstacle]
@@ -108,7 +117,12 @@ class Tree:
         return self._split(node, int(moves[after.argmin()]))
 
     def _expand_tall(self, node: Node, slot: int, obstacle: int | None) -> list[Node]:
-        terms, limits, large, bounds = self.design.terms, self.goal.pool.limits, self._large, node.bounds
+        terms, limits, large, bounds = (
+            self.design.terms,
+            self.goal.pool.limits,
+            self._large,
+            node.bounds,
+        )
         everything, moves = node.fixed | node.free, node.free.nonzero()[0]
         large.move_to(everything)
         np.maximum(bounds, self.goal.loss(large.deviance), out=bounds)
@@ -145,9 +159,15 @@ class Tree:
         large = self._large
         if everything.tobytes() != self._exits_of or np.isnan(self._exits[0, moves]).any():
             rise = np.maximum(large.outlook(moves).deviance - large.deviance, 0)
-            self._exits_of, self._exits = everything.tobytes(), np.full((2, len(everything)), np.nan)
+            self._exits_of, self._exits = (
+                everything.tobytes(),
+                np.full((2, len(everything)), np.nan),
+            )
             # Ill-conditioned columns leave the rise with few correct digits.
-            self._exits[:, moves] = self.goal.loss(large.deviance + 0.9999 * rise), large.drop_costs(moves)
+            self._exits[:, moves] = (
+                self.goal.loss(large.deviance + 0.9999 * rise),
+                large.drop_costs(moves),
+            )
         return self._exits[0, moves], self._exits[1, moves]
 
     def _settle_entries(self, node: Node, slot: int) -> bool:
@@ -161,7 +181,9 @@ class Tree:
             for i in hopes.argsort(kind="stable"):
                 if hopes[i] >= limits[slot]:
                     break
-                goal.offer_one(toggled(node.fixed, moves[i]), n_coefs[i], small.deviance_after(moves[i]))
+                goal.offer_one(
+                    toggled(node.fixed, moves[i]), n_coefs[i], small.deviance_after(moves[i])
+                )
             node.bounds[slot] = np.inf
         return bool((node.bounds < limits).any())
 

@@ -287,7 +287,9 @@ def visit(source: Source, state: State, targets: Mask, record: Record, budget: i
         for j in range(len(target)):
             n_leaving += state.active[j] and not target[j]
         is_worn = state.counts[AGE] > _MAX_AGE or state.sums[PEAK] > _MAX_INFLATION
-        if not state.counts[RANK] or (n_leaving and (is_worn or 3 * n_leaving > state.counts[RANK])):
+        if not state.counts[RANK] or (
+            n_leaving and (is_worn or 3 * n_leaving > state.counts[RANK])
+        ):
             _reset(source, state)
         for j in range(len(target)):
             if state.active[j] and not target[j]:
@@ -359,7 +361,10 @@ def _next_knot(source: Source, state: State, path: Homotopy) -> tuple[int, float
         is_pulled = (state.norm[j] > source.tolerance) & (room > 0)
         is_noise = value[j] * value[j] <= 1e-28 * max(state.norm[j], 1.0)
         if state.active[j]:
-            room, is_pulled = abs(slope[j]), (value[j] * path.pull[j] < 0) & (value[j] * slope[j] > 0)
+            room, is_pulled = (
+                abs(slope[j]),
+                (value[j] * path.pull[j] < 0) & (value[j] * slope[j] > 0),
+            )
         knots[j] = abs(value[j]) / room if is_pulled and not is_noise else 0.0
         highest = max(highest, knots[j])
     level = min(highest, state.sums[LEVEL])

@@ -24,7 +24,9 @@ class Choice(NamedTuple):
     index: int
 
 
-def size_bounds(design: Design, size: int | None, min_features: int, max_features: int | None) -> Bounds:
+def size_bounds(
+    design: Design, size: int | None, min_features: int, max_features: int | None
+) -> Bounds:
     """Return the range of sizes that the parameters allow. A given `size` decides."""
     terms = design.terms
     check_integer("n_features_to_select", size, optional=True)
@@ -32,7 +34,10 @@ def size_bounds(design: Design, size: int | None, min_features: int, max_feature
     check_integer("max_features", max_features, optional=True)
     if max_features is not None and min_features > max_features:
         raise ValueError(f"min_features={min_features} is above max_features={max_features}.")
-    (low_name, low), (high_name, high) = ("min_features", min_features), ("max_features", max_features)
+    (low_name, low), (high_name, high) = (
+        ("min_features", min_features),
+        ("max_features", max_features),
+    )
     if size is not None:
         (low_name, low) = (high_name, high) = "n_features_to_select", size
     if low > len(terms):
@@ -111,9 +116,14 @@ def choose_by_criterion(
             return search(bounds)
 
     modest = _capped(design, bounds, max(int(design.n_obs // 10), 2))
-    if design.n_obs > 2 * len(design.terms) or choice.fits.n_coefs[choice.index] <= modest.max_coefs:
+    if (
+        design.n_obs > 2 * len(design.terms)
+        or choice.fits.n_coefs[choice.index] <= modest.max_coefs
+    ):
         return choice
-    rival = best_row(design, choice.fits, criterion, modest) if path_has_every_size else search(modest)
+    rival = (
+        best_row(design, choice.fits, criterion, modest) if path_has_every_size else search(modest)
+    )
     return choice if _beats_chance(criterion, choice, rival) else search(modest)
 
 
@@ -129,7 +139,9 @@ def _capped(design: Design, bounds: Bounds, max_coefs: int) -> Bounds:
     """Limit the coefficients, but never so far as to rule out a model of the smallest size."""
     terms = design.terms
     widest = np.sort(terms.widths[~terms.forced])[::-1][: bounds.min_size - terms.n_forced]
-    return bounds._replace(max_coefs=max(max_coefs, int(terms.widths[terms.forced].sum() + widest.sum())))
+    return bounds._replace(
+        max_coefs=max(max_coefs, int(terms.widths[terms.forced].sum() + widest.sum()))
+    )
 
 
 def _lacks_fit(design: Design, criterion: Criterion, choice: Choice) -> bool:

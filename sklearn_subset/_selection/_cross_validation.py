@@ -120,14 +120,20 @@ def cross_validate_path(
 
     # Earlier steps see all the rows here only to lay out the candidates, such as the alphas.
     last = copy(last)
-    design = last._read(X if head is None else clone(head).fit_transform(X, y, **head_params), y, weight)
+    design = last._read(
+        X if head is None else clone(head).fit_transform(X, y, **head_params), y, weight
+    )
     validation = Validation(last, design, X, y, cv, scoring, *routed)
     folds: Sequence[Fold | Callable[[], Fold]]
     if head is None:
         folds = validation.folds()
     else:
-        folds = [partial(_through_steps, validation, head, head_params, *s) for s in validation.splits]
-    scores = score_path(validation, folds, last._plan(design), n_jobs, prefix=f"{name}__" if name else "")
+        folds = [
+            partial(_through_steps, validation, head, head_params, *s) for s in validation.splits
+        ]
+    scores = score_path(
+        validation, folds, last._plan(design), n_jobs, prefix=f"{name}__" if name else ""
+    )
     if not scores.is_finished:
         warnings.warn(
             "The exact search reached time_limit in some folds, so their scores are those of the "
@@ -192,12 +198,19 @@ def score_path(
         results[f"mean_{kind}"] = np.full(len(keys), times.mean())
         results[f"std_{kind}"] = np.full(len(keys), times.std())
     parameters = {prefix + name: values for name, values in plan.parameters(keys).items()}
-    results |= {f"param_{name}": np.ma.array(values, mask=False) for name, values in parameters.items()}
+    results |= {
+        f"param_{name}": np.ma.array(values, mask=False) for name, values in parameters.items()
+    }
     columns = [values.tolist() for values in parameters.values()]
-    results["params"] = [dict(zip(parameters, row, strict=True)) for row in zip(*columns, strict=True)]
+    results["params"] = [
+        dict(zip(parameters, row, strict=True)) for row in zip(*columns, strict=True)
+    ]
     results |= {f"split{i}_test_score": row for i, row in enumerate(scores)}
     with np.errstate(invalid="ignore"):
-        results["mean_test_score"], results["std_test_score"] = scores.mean(axis=0), scores.std(axis=0)
+        results["mean_test_score"], results["std_test_score"] = (
+            scores.mean(axis=0),
+            scores.std(axis=0),
+        )
     losses = np.nan_to_num(-results["mean_test_score"], nan=np.inf)
     results["rank_test_score"] = rankdata(losses, method="min").astype(np.int32)
     n_folds = math.ceil(len(scores) / getattr(validation.cv, "n_repeats", 1))
@@ -206,7 +219,10 @@ def score_path(
 
 
 def _score_fold(
-    source: Fold | Callable[[], Fold], search: Callable[[Fold, float], Candidates], deadline: float, n_shares: int
+    source: Fold | Callable[[], Fold],
+    search: Callable[[Fold, float], Candidates],
+    deadline: float,
+    n_shares: int,
 ) -> _FoldScores:
     started = time.time()
     # A copy, so that what the fold computes is freed when it is done.
@@ -225,7 +241,11 @@ def _through_steps(
     head_params = {name: take(values, train) for name, values in head_params.items()}
     fitted = head.fit_transform(take(X, train), take(y, train), **head_params)
     rows = np.concatenate([train, test])
-    design = last._read(stack_rows(fitted, head.transform(take(X, test))), take(y, rows), take(validation.design.weights.values, rows))
+    design = last._read(
+        stack_rows(fitted, head.transform(take(X, test))),
+        take(y, rows),
+        take(validation.design.weights.values, rows),
+    )
     design.weights = design.weights._replace(kind=validation.design.weights.kind)
     reordered = replace(
         validation,

@@ -84,7 +84,9 @@ class OneSERule:
         names = self.complexity
         are_names = isinstance(names, Sequence) and names and all(isinstance(n, str) for n in names)
         if not (names is None or callable(names) or are_names):
-            raise ValueError(f"complexity must be a name, a list of names or a function; got {names!r}.")
+            raise ValueError(
+                f"complexity must be a name, a list of names or a function; got {names!r}."
+            )
 
     def __call__(self, cv_results: Mapping[str, Any]) -> int:
         """Apply the rule.
@@ -125,7 +127,9 @@ class OneSERule:
         return Verdict(simplest_from(threshold), best, threshold, errors, complexity)
 
     def _metric(self, results: Mapping[str, Any]) -> str:
-        metrics = [key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")]
+        metrics = [
+            key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")
+        ]
         if self.metric in metrics or (self.metric is None and len(metrics) == 1):
             return self.metric or metrics[0]
         raise ValueError(f"metric must be one of {metrics}; got {self.metric!r}.")
@@ -210,5 +214,7 @@ def _may_be_test_level(name: str, candidates: list[Parameters]) -> bool:
     step, _, ending = name.rpartition("__")
     hints = " ".join([step, *{type(c[step]).__name__ for c in candidates if step in c}])
     are_levels = all(is_number(c.get(name)) and c[name] <= 1 for c in candidates)
-    is_suspect = _TEST_LEVEL.search(hints) or (_SELECTOR.search(hints) and not _PENALISED.search(hints))
+    is_suspect = _TEST_LEVEL.search(hints) or (
+        _SELECTOR.search(hints) and not _PENALISED.search(hints)
+    )
     return ending == "alpha" and are_levels and bool(is_suspect)

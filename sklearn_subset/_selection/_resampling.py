@@ -210,12 +210,18 @@ def _names_and_choice(*arguments: Any) -> tuple[list[str], tuple[str, ...]]:
 
 def _step_names(head: Any, path: SubsetPath, default: np.ndarray) -> np.ndarray:
     """Name the columns as a pipeline's earlier steps do, if they passed an array and can say."""
-    steps = [] if head is None else [step for _, step in head.steps if step not in (None, "passthrough")]
+    steps = (
+        []
+        if head is None
+        else [step for _, step in head.steps if step not in (None, "passthrough")]
+    )
     can_name = steps and all(hasattr(step, "get_feature_names_out") for step in steps)
     return head.get_feature_names_out() if can_name and path._layout["names"] is None else default
 
 
-def _cluster_robust(design: Design, terms: Any, path: SubsetPath, groups: np.ndarray) -> dict[str, Any]:
+def _cluster_robust(
+    design: Design, terms: Any, path: SubsetPath, groups: np.ndarray
+) -> dict[str, Any]:
     """Return sandwich standard errors, with the usual correction for few groups."""
     model, rows, layout = make_model(design), design.rows.kept, design.layout
     model.move_to(terms)
@@ -230,6 +236,8 @@ def _cluster_robust(design: Design, terms: Any, path: SubsetPath, groups: np.nda
     totals = densify(by_group @ X[:, coded])
     if design.fit_intercept:
         totals = np.column_stack([by_group.sum(axis=1), totals])
-    correction = len(labels) / (len(labels) - 1) * (design.n_obs - 1) / (design.n_obs - len(covariance))
+    correction = (
+        len(labels) / (len(labels) - 1) * (design.n_obs - 1) / (design.n_obs - len(covariance))
+    )
     errors = np.sqrt(correction * np.sum((totals @ covariance) ** 2, axis=0))
     return {"standard_errors": np.where(diverging, np.nan, errors), "residual_df": len(labels) - 1}

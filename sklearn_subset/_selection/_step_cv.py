@@ -24,12 +24,18 @@ class ByValidation:
         self.scores: list[float] = []
         self._next_score: float | None = None
         self._ranks = None if self.design.is_external else LeastSquares(self.design)
-        can_update = self.design.is_least_squares and self.folds[0].scores_predictions and not self.design.rows.is_lazy
+        can_update = (
+            self.design.is_least_squares
+            and self.folds[0].scores_predictions
+            and not self.design.rows.is_lazy
+        )
         self._models = [LeastSquares(fold.design) for fold in self.folds] if can_update else []
 
     def move_to(self, terms: Mask) -> int:
         self.terms = terms
-        self.scores.append(self._refit([terms])[0] if self._next_score is None else self._next_score)
+        self.scores.append(
+            self._refit([terms])[0] if self._next_score is None else self._next_score
+        )
         if self._ranks is None:
             return int(self.design.terms.widths[terms].sum())
         self._ranks.move_to(terms)
@@ -47,7 +53,10 @@ class ByValidation:
         tied = (scores >= top - _TIE * abs(top)).nonzero()[0]
         best = tied[leaving[tied]][-1] if leaving[tied].any() else tied[0]
         margin = _TIE * abs(top) * (-1 if leaving[best] else 1)
-        if must_improve and (scores[best] < self.scores[-1] + margin or (scores[best] == self.scores[-1] and not leaving[best])):
+        if must_improve and (
+            scores[best] < self.scores[-1] + margin
+            or (scores[best] == self.scores[-1] and not leaving[best])
+        ):
             return None
         self._next_score = float(scores[best])
         return int(moves[best])

@@ -36,7 +36,9 @@ def _r2(y: Floats, predicted: Floats, shares: Floats) -> Floats:
 # These need no estimator, so one product scores a whole path.
 _METRICS: dict[str, Metric] = {
     "neg_mean_squared_error": lambda y, predicted, shares: -shares @ (y - predicted) ** 2,
-    "neg_root_mean_squared_error": lambda y, predicted, shares: -np.sqrt(shares @ (y - predicted) ** 2),
+    "neg_root_mean_squared_error": lambda y, predicted, shares: (
+        -np.sqrt(shares @ (y - predicted) ** 2)
+    ),
     "neg_mean_absolute_error": lambda y, predicted, shares: -shares @ np.abs(y - predicted),
     "r2": _r2,
 }
@@ -45,7 +47,11 @@ _METRICS: dict[str, Metric] = {
 def check_cv_and_scoring(cv: Any, scoring: Any) -> None:
     if is_number(cv) or isinstance(cv, str | bool):
         check_integer("cv", cv, 2)
-    if not (scoring is None or callable(scoring) or (isinstance(scoring, str) and scoring in get_scorer_names())):
+    if not (
+        scoring is None
+        or callable(scoring)
+        or (isinstance(scoring, str) and scoring in get_scorer_names())
+    ):
         raise ValueError(
             "scoring must be None, one of sklearn.metrics.get_scorer_names() or a callable; "
             f"got {scoring!r}."
@@ -96,7 +102,9 @@ class Validation:
             blocks = [design.on_rows(test).rows.cross_products(shift) for _, test in splits]
             total = sum(blocks[1:], blocks[0])
             products = [Products(shift, total, block) for block in blocks]
-            if "reduced" not in vars(design) and (reduced := from_cross_products(total, shift, design.fit_intercept)):
+            if "reduced" not in vars(design) and (
+                reduced := from_cross_products(total, shift, design.fit_intercept)
+            ):
                 design.reduced = reduced
         return [Fold(self, *split, shared) for split, shared in zip(splits, products, strict=True)]
 
@@ -105,7 +113,10 @@ class Validation:
         if design.is_external or not design.is_least_squares or is_wide(design.rows):
             return False
         n_columns = len(design.terms.columns)
-        if len(splits) * n_columns > 8 * n_rows or min(len(train) for train, _ in splits) <= n_columns + 1:
+        if (
+            len(splits) * n_columns > 8 * n_rows
+            or min(len(train) for train, _ in splits) <= n_columns + 1
+        ):
             return False
 
         def is_partition(parts: Any) -> bool:
@@ -129,7 +140,9 @@ class Fold:
         if self.products:
             shift, total, held_out = self.products
             # If the subtraction has cancelled, this is None and the rows are read instead.
-            reduced = from_cross_products(total - held_out, shift, design.fit_intercept, total.diagonal())
+            reduced = from_cross_products(
+                total - held_out, shift, design.fit_intercept, total.diagonal()
+            )
             if reduced:
                 design.reduced = reduced
         return design
@@ -137,33 +150,58 @@ class Fold:
     def inner_validation(self) -> Validation:
         """Return the validation that the estimator would run on the training rows alone."""
         estimator = self.validation.estimator
-        return replace(self.validation, design=self.design, cv=estimator.cv, scoring=estimator.scoring, rows=self.train)
+        return replace(
+            self.validation,
+            design=self.design,
+            cv=estimator.cv,
+            scoring=estimator.scoring,
+            rows=self.train,
+        )
 
     @property
     def scores_predictions(self) -> bool:
         """Whether the score is a known function of the linear predictor."""
         design, scoring = self.validation.design, self.validation.scoring
-        is_known = scoring is None or (isinstance(scoring, str) and scoring in _METRICS and design.classes is None)
+        is_known = scoring is None or (
+            isinstance(scoring, str) and scoring in _METRICS and design.classes is None
+        )
         return is_known and not design.is_external
 
     def score(self, fits: Fits) -> Floats:
         whole = self.validation.design
-        is_squared_error = whole.is_least_squares and self.validation.scoring in (None, "neg_mean_squared_error")
+        is_squared_error = whole.is_least_squares and self.validation.scoring in (
+            None,
+            "neg_mean_squared_error",
+        )
         if whole.rows.is_lazy:
             if not is_squared_error:
                 raise ValueError("With a Dask X, scoring must be the default, the squared error.")
             shift = choose_shift(whole.rows, True)
             root = whole.on_rows(self.test).rows.triangle(shift)
-            return -np.sum((_residual_weights(fits.coefs, shift) @ root.T) ** 2, axis=1) / root[0, 0] ** 2
+            return (
+                -np.sum((_residual_weights(fits.coefs, shift) @ root.T) ** 2, axis=1)
+                / root[0, 0] ** 2
+            )
         if not self.scores_predictions:
             return self._score_estimators(fits)
-        is_weighed_alike = whole.weights.values is None or "sample_weight" in self.validation.score_params
-        if self.products and is_squared_error and is_weighed_alike and len(self.test) > len(self.products.total) and self.design.reduced.gram is not None:
+        is_weighed_alike = (
+            whole.weights.values is None or "sample_weight" in self.validation.score_params
+        )
+        if (
+            self.products
+            and is_squared_error
+            and is_weighed_alike
+            and len(self.test) > len(self.products.total)
+            and self.design.reduced.gram is not None
+        ):
             shift, _, held_out = self.products
             weights = _residual_weights(fits.coefs, shift)
             return -np.einsum("ij,ij->i", weights @ held_out, weights) / held_out[0, 0]
         step = max(_BLOCK_VALUES // len(self.test), 1)
-        blocks = [fits.coefs.take(slice(start, start + step)) for start in range(0, len(fits.models), step)]
+        blocks = [
+            fits.coefs.take(slice(start, start + step))
+            for start in range(0, len(fits.models), step)
+        ]
         return np.concatenate([self.score_predictions(self.predict(coefs)) for coefs in blocks])
 
     @cached_property
@@ -174,7 +212,9 @@ class Fold:
         """Return the linear predictor of the test rows, one column per model."""
         whole = self.validation.design
         columns = whole.terms.columns[coefs.columns]
-        return linear_predictor(self.test_rows, whole.layout, columns, coefs.values, coefs.intercepts)
+        return linear_predictor(
+            self.test_rows, whole.layout, columns, coefs.values, coefs.intercepts
+        )
 
     def score_predictions(self, eta: Floats) -> Floats:
         whole, scoring = self.validation.design, self.validation.scoring
@@ -182,7 +222,11 @@ class Fold:
         if "sample_weight" in self.validation.score_params and whole.weights.values is not None:
             shares = whole.weights.values[self.test]
         counted = slice(None) if shares.all() else shares > 0
-        y, eta, shares = whole.y[self.test][counted, None], eta[counted], shares[counted] / shares.sum()
+        y, eta, shares = (
+            whole.y[self.test][counted, None],
+            eta[counted],
+            shares[counted] / shares.sum(),
+        )
         with np.errstate(over="ignore"):  # a wild prediction scores minus infinity
             if whole.is_least_squares and self.design.reduced.gram is None:
                 # Exact fits must tie, or rounding would choose among them.
@@ -205,13 +249,19 @@ class Fold:
         return np.array(scores, dtype=np.float64)
 
 
-def list_splits(estimator: Any, cv: Any, X: Table, y: Any, params: Mapping[str, Any], weight: Floats | None) -> list[Split]:
+def list_splits(
+    estimator: Any, cv: Any, X: Table, y: Any, params: Mapping[str, Any], weight: Floats | None
+) -> list[Split]:
     """List the splits once, as row numbers, without those whose test rows all have weight 0."""
     X, y = indexable(X, y)
     splitter = check_cv(cv, y, classifier=is_classifier(estimator))
-    rows = np.arange(X.shape[0] if hasattr(X, 'shape') else len(X))
+    rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
     splits = [(rows[train], rows[test]) for train, test in splitter.split(X, y, **params)]
-    splits = [(train, test) for train, test in splits if len(test) and (weight is None or weight[test].any())]
+    splits = [
+        (train, test)
+        for train, test in splits
+        if len(test) and (weight is None or weight[test].any())
+    ]
     if not splits:
         raise ValueError(
             "cv gave no splits with rows to score. A generator is used up by one fit: pass a "
