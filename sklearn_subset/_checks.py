@@ -13,7 +13,11 @@ def is_integer(value: Any) -> bool:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
+    return (
+        isinstance(value, float | int | Real)
+        and not isinstance(value, bool)
+        and not math.isnan(value)
+    )
 
 
 def check_integer(name: str, value: Any, low: int = 0, *, optional: bool = False) -> None:
@@ -24,9 +28,9 @@ def check_integer(name: str, value: Any, low: int = 0, *, optional: bool = False
 
 def check_number(name: str, value: Any, high: float = math.inf, *, strict: bool = False) -> None:
     """Require a finite number from 0 to `high`, with both ends left out if `strict`."""
-    if is_number(value) and math.isfinite(value):
-        if 0 < value < high or (not strict and value in (0, high)):
-            return
+    is_finite = is_number(value) and math.isfinite(value)
+    if is_finite and (0 < value < high if strict else 0 <= value <= high):
+        return
     opening = "(" if strict else "["
     closing = ")" if strict or math.isinf(high) else "]"
     raise ValueError(f"{name} must be a number in {opening}0, {high:g}{closing}; got {value!r}.")

@@ -97,6 +97,7 @@ class Criterion:
             return 2 * n_coefs * self.sample.full_variance
         residual_df = n - n_coefs - self.sample.fit_intercept
         k = n_coefs + (self.sample.fit_intercept + self.family.has_dispersion)
+        penalty: Floats
         if name == "adjr2":
             penalty = -n * np.log(np.maximum(residual_df, 1e-300))
         elif name == "aicc":
@@ -121,7 +122,7 @@ class Criterion:
             misfit = self.family.misfit(misfit, self.sample.n_obs)
         return misfit + self.coef_penalty(n_coefs) + self.size_penalty(sizes)
 
-    def tolerance(self, score: float) -> float:
+    def tolerance(self, score: Any) -> Any:
         """Return the difference below which scores near this one are tied."""
         return TIE * (self.sample.n_obs if self.is_logarithmic else abs(score))
 
@@ -136,7 +137,7 @@ class Criterion:
         return score / sample.n_obs if self.name == "cp" else score + sample.likelihood_constant
 
     def best(self, deviance: Floats, n_coefs: Ints, sizes: Ints, allowed: np.ndarray) -> int:
-        """Return the allowed row with the least score. Of tied rows, the smallest and first wins."""
+        """Return the allowed row with the least score. Ties go to the smallest, then the first."""
         scores = np.where(allowed, self.score(deviance, n_coefs, sizes), np.inf)
         least = scores.min()
         tied = (allowed & (scores <= least + self.tolerance(least))).nonzero()[0]

@@ -58,7 +58,7 @@ class SubsetPath:
         self.sizes, self.n_coefs, self.deviance = fits.sizes, fits.n_coefs, fits.deviance
         self.intercepts = fits.coefs.intercepts
         self.proven = np.zeros(len(fits.models), dtype=bool)
-        self.lower_bounds = np.zeros(len(fits.models))
+        self.lower_bounds: Floats = np.zeros(len(fits.models))
         self.alphas: Floats | None = None
         self._models = np.packbits(fits.models, axis=1)
         self._term_of_feature = design.terms.term_of_feature
@@ -193,7 +193,7 @@ class SubsetPath:
         return pandas.DataFrame(self._table() | {"proven": self.proven, "features": features})
 
     def _table(self) -> dict[str, Any]:
-        table = {} if self.alphas is None else {"alpha": self.alphas}
+        table: dict[str, Any] = {} if self.alphas is None else {"alpha": self.alphas}
         table |= {"size": self.sizes, "n_coefs": self.n_coefs}
         if self._sample is not None:
             table["deviance"] = self.deviance

@@ -120,6 +120,21 @@ def test_raw_powers(direction):
     )
 
 
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("criterion", ["aic", "cp", "adjr2", 0.2])
+def test_a_long_walk_stops_at_the_first_move_that_does_not_pay(direction, criterion):
+    X, noise = data.noise(200, 70)
+    y = X[:, :30].sum(axis=1) + 3 * noise
+    values = stepwise_path(X, y, direction=direction).criterion(criterion)
+    values = values[:: 1 if direction == "forward" else -1] * (-1 if criterion == "adjr2" else 1)
+    for options in ({}, {"hierarchy": {0: [1]}, "include": [1]}):
+        model = StepwiseSelector(
+            direction=direction, criterion=criterion, early_stopping=True, **options
+        )
+        n_forced = len(options) // 2 * (direction == "forward")
+        assert len(model.fit(X, y).steps_) + n_forced == np.argmax(np.diff(values) > 0)
+
+
 def test_p_values_on_cement():
     X, y = data.frame("cement")
     model = StepwiseSelector(direction="both", criterion="pvalue", p_enter=0.15, p_remove=0.15)

@@ -13,7 +13,8 @@ _MISSING = 3
 _SCRIPT = """
 if (!requireNamespace("{package}", quietly = TRUE)) quit(status = {missing})
 suppressMessages(library({package}))
-X <- matrix(readBin("X", "double", {n} * {p}), {n}, byrow = TRUE, dimnames = list(NULL, paste0("x", seq_len({p}) - 1)))
+X <- matrix(readBin("X", "double", {n} * {p}), {n}, byrow = TRUE)
+colnames(X) <- paste0("x", seq_len({p}) - 1)
 y <- readBin("y", "double", {n})
 {setup}
 times <- c()

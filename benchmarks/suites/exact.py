@@ -28,7 +28,8 @@ def by_bic(X, y):
 
 def count_wins(ours, theirs):
     ratio = np.array(theirs) / ours[: len(theirs)]
-    return f"{RSS(ours[: len(theirs)], theirs)}; ours lower at {sum(ratio > 1 + 1e-9)} sizes, higher at {sum(ratio < 1 - 1e-9)}"
+    lower, higher = sum(ratio > 1 + 1e-9), sum(ratio < 1 - 1e-9)
+    return f"{RSS(ours[: len(theirs)], theirs)}; ours lower at {lower} sizes, higher at {higher}"
 
 
 def rows(seeds):

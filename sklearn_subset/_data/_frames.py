@@ -6,6 +6,7 @@ from collections.abc import Collection
 from numbers import Number
 from typing import Any
 
+import narwhals
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
@@ -14,7 +15,7 @@ from .._typing import Ints, Matrix
 from ._labels import label_of, text_levels, unique_labels
 
 Frame = nw.DataFrame[Any]
-Series = nw.Series[Any]
+Series = narwhals.Series[Any]
 # By position: the levels of each column that is not numeric. An unread column has none.
 Levels = dict[int, list[str]]
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 _NUMBER = re.compile(
-    r"""[='"(]*[-+−]?\s*(?:[$€£¥]|[A-Z]{3}\s)?\s*[-+−]?
-    (?:\d[\d.,'’\s]*|[.,]\d+)(?:[eE][-+]?\d+)?
+    r"""[='"(]*[-+\u2212]?\s*(?:[$€£¥]|[A-Z]{3}\s)?\s*[-+\u2212]?
+    (?:\d[\d.,'\u2019\s]*|[.,]\d+)(?:[eE][-+]?\d+)?
     \s*(?:[%$€£¥]|\s[A-Z]{3})?[-")]?""",
     re.VERBOSE,
 )

@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 
 from .._limits import MAX_REDUCED_COLUMNS
 from .._typing import Floats, Mask, Matrix
-from ._rows import Rows
+from ._rows import Rows, upper_factor
 from ._tables import densify
 
 EPS = float(np.finfo(np.float64).eps)
@@ -61,8 +61,8 @@ class Reduced:
     gram: Floats | None = None
     # Without `gram`: any rows that have those cross-products.
     rows: Matrix = None
-    response: Floats | None = None
-    # Sparse rows are not centred: they stand for rows - outer(unit_constant, rows.T @ unit_constant).
+    response: Matrix = None
+    # Sparse rows are not centred: this direction is taken out of each column as it is used.
     unit_constant: Floats | None = None
     # The number of distinct rows, counted only as far as is needed to show that some are spare.
     n_distinct: int = 0
@@ -106,7 +106,7 @@ class Reduced:
         if rank >= self.max_rank:
             return self.max_rank, 0.0
         if self.unit_constant is None:
-            span = np.linalg.qr(self.rows.T, mode="r").T
+            span = upper_factor(self.rows.T).T
         else:
             span = np.triu(factor)[:rank, np.argsort(order)].T
         return _fit_all_columns(span, self.response, self.tolerance)
@@ -192,7 +192,7 @@ def _safe_cholesky(gram: Floats, cancellation: float) -> Floats | None:
 def _from_dependent_columns(
     rows: Rows, products: Floats, shift: Floats, centred: bool
 ) -> Reduced | None:
-    """Return a factor without a QR pass if exact dependence, as among dummies, is the only fault."""
+    """Spare the QR pass if the only fault is exact dependence, as of dummies."""
     gram, scaling, cancellation = _standardise(products, shift, centred)
     _, order, rank, _ = lapack.dpstrf(gram[:-1, :-1], tol=1 / _MAX_MAGNIFICATION)
     kept, dependent = np.append(order[:rank] - 1, len(order)), order[rank:] - 1
@@ -268,7 +268,7 @@ def _centre(X: Matrix, weight: Floats, centred: bool) -> tuple[Matrix, Floats, F
     counts = np.diff(X.indptr)
     owner = np.arange(X.shape[1]).repeat(counts)
 
-    def weighted_sums(values: Floats | float) -> Floats:
+    def weighted_sums(values: Floats | float) -> np.ndarray:
         return np.bincount(owner, weight[X.indices] * values, X.shape[1])
 
     shift = np.zeros(X.shape[1])
@@ -295,7 +295,7 @@ def _from_table(X: Matrix, y: Floats, scaling: Scaling, rows: Rows, centred: boo
     )
 
 
-def _fit_all_columns(X: Floats, y: Floats | None, tolerance: float) -> tuple[int, float]:
+def _fit_all_columns(X: Floats, y: Floats, tolerance: float) -> tuple[int, float]:
     if not X.size:
         return 0, float(np.sum(np.square(y)))
     basis, triangle, _ = linalg.qr(X, mode="economic", pivoting=True, check_finite=False)

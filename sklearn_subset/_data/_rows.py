@@ -1,6 +1,6 @@
 """Passes over the rows. Each works block by block, so it needs little memory beyond X."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -73,13 +73,7 @@ class Rows:
         A sparse X must have a shift of 0.
         """
         if self.is_lazy:
-            return _dask.map_reduce(
-                lambda X, y, w, columns=self.columns: Rows(X, y, w, columns).cross_products(shift),
-                sum,
-                self.X,
-                self.y,
-                self.weight,
-            )
+            return self._by_dask_block(Rows.cross_products, shift, np.add.reduce)
         if sparse.issparse(self.X):
             X, y, weight = self.take()
             table = sparse.hstack([np.ones((len(y), 1)), X, (y - shift[-1])[:, None]], format="csr")
@@ -94,13 +88,7 @@ class Rows:
     def triangle(self, shift: Floats) -> Floats:
         """Return the R of that table's QR factorisation: slower than T'T, but losing no digits."""
         if self.is_lazy:
-            return _dask.map_reduce(
-                lambda X, y, w, columns=self.columns: Rows(X, y, w, columns).triangle(shift),
-                lambda parts: np.linalg.qr(np.vstack(parts), mode="r"),
-                self.X,
-                self.y,
-                self.weight,
-            )
+            return self._by_dask_block(Rows.triangle, shift, lambda R: upper_factor(np.vstack(R)))
         width = len(shift) + 1
         factor = np.zeros((width, width), order="F")
         for block in self._blocks(shift):
@@ -136,6 +124,19 @@ class Rows:
                 return enough
         return len(seen)
 
+    def _by_dask_block(
+        self,
+        method: Callable[["Rows", Floats], Floats],
+        shift: Floats,
+        merge: Callable[[list[Floats]], Floats],
+    ) -> Floats:
+        columns = self.columns  # so that the tasks do not hold self
+
+        def summarise(X: Matrix, y: Floats, weight: Floats | None) -> Floats:
+            return method(Rows(X, y, weight, columns), shift)
+
+        return _dask.map_reduce(summarise, merge, self.X, self.y, self.weight)
+
     def _blocks(self, shift: Floats) -> Iterator[Floats]:
         width = len(shift) + 1
         step = max(_BLOCK_VALUES // width, _MIN_BLOCK_ROWS)
@@ -151,3 +152,7 @@ class Rows:
             if weight is not None and (weight != 1).any():
                 block *= np.sqrt(weight)[:, None]
             yield block
+
+
+def upper_factor(table: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(table, mode="r"))

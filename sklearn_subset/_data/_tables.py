@@ -21,7 +21,7 @@ class Layout(NamedTuple):
     levels: Levels
     offset: int | None = None
 
-    def name_of(self, feature: int) -> str:
+    def name_of(self, feature: int | np.integer) -> str:
         return f"x{feature}" if self.names is None else self.names[feature]
 
     def feature_names(self) -> np.ndarray:

@@ -82,11 +82,11 @@ class Terms:
     def __len__(self) -> int:
         return len(self.forced)
 
-    def span(self, term: int) -> slice:
+    def span(self, term: int | np.integer) -> slice:
         return slice(self.starts[term], self.starts[term + 1])
 
     def names(self, terms: Ints) -> list[str]:
-        """Name terms by their group's label or, if it is a number for one column, by that column."""
+        """Name terms by their group's label, or by their column if that says more."""
         owners, groups = self.term_of_feature + 1, self.features.groups
         counts, member = np.bincount(owners), np.empty(len(self) + 1, dtype=np.int64)
         member[owners] = np.arange(len(owners))
@@ -131,16 +131,20 @@ class Terms:
         return needs
 
     def addable(self, model: Mask) -> Mask:
+        if not self.have_hierarchy:
+            return ~model
         return ~model & ~self.only(self.children[~model[self.parents]])
 
     def droppable(self, model: Mask) -> Mask:
-        return model & ~self.forced & ~self.needed_by(model)
+        return model & ~(
+            self.forced | self.needed_by(model) if self.have_hierarchy else self.forced
+        )
 
 
 def build_terms(
     features: Features, layout: Layout, include: Any, barred: list[int], hierarchy: Any
 ) -> Terms:
-    """Group the features into terms. `barred` features are no candidates, nor are their children."""
+    """Group the features into terms, without the `barred` features and their children."""
     is_candidate = np.ones(layout.n_features, dtype=bool)
     is_candidate[barred] = False
     pairs = _read_hierarchy(features, hierarchy)

@@ -176,12 +176,12 @@ class _BestSubset(SubsetPredictor):
             outcomes.append((search.result(), within, gap))
             return best_row(design, outcomes[-1][0].fits, criterion, within)
 
-        index = choose_by_criterion(design, criterion, bounds, run).index
+        index = choose_by_criterion(design, criterion, bounds, run).row
         (result, within, _), gap = outcomes[-1], max(outcome[2] for outcome in outcomes)
         if gap == 0 and len(design.terms) <= FEW_TERMS and not is_cheap:
             search.prove_sizes(bounds.min_size, top, deadline)
             result = search.result()
-            index = best_row(design, result.fits, criterion, within).index
+            index = best_row(design, result.fits, criterion, within).row
         return result, index, gap
 
 

@@ -25,10 +25,11 @@ _SECTIONS = {
         time_limit : float or None, default=60.0
             The seconds after which the search stops with the best models so far, and warns.""",
     "criterion": """
-        criterion : {"auto", "aic", "aicc", "bic", "ebic", "cp", "adjr2", "cv"} or float, default="auto"
-            How to choose the size. ``"auto"`` is BIC, moving to the extended BIC once there are
-            fewer than four rows per term. A number is the penalty per coefficient. ``"cv"``
-            repeats the search in each fold and applies `rule`. See :ref:`criteria`.""",
+        criterion : str or float, default="auto"
+            How to choose the size: ``"aic"``, ``"aicc"``, ``"bic"``, ``"ebic"``, ``"cp"``,
+            ``"adjr2"``, or a penalty per coefficient. ``"auto"`` is BIC, moving to the extended
+            BIC once there are fewer than four rows per term. ``"cv"`` repeats the search in each
+            fold and applies `rule`. See :ref:`criteria`.""",
     "min_features": """
         min_features : int, default=0
             The fewest terms that may be chosen. Use 1 if a later pipeline step needs a column.""",
@@ -53,7 +54,7 @@ _SECTIONS = {
         cv : int, splitter or iterable of splits, default=None
             The folds for cross-validation: by default 5, unshuffled, and stratified for classes.
         scoring : str or callable, default=None
-            The scorer for cross-validation: by default the negative mean squared error or deviance.
+            The folds' scorer: by default the negative mean squared error, or mean deviance.
         rule : {"one_se", "min"} or OneSERule, default="one_se"
             Whether ``criterion="cv"`` takes the simplest model within a standard error of the
             best, or the best.
@@ -87,7 +88,7 @@ _SECTIONS = {
             Whether terms enter, leave, or do either. ``"both"`` always stops early.
         start : {"null", "full"} or list of str or int, default=None
             The first model: by default the full one for backward search, and else the null one.
-            The full model needs residual degrees of freedom. Redundant terms are left out of it.""",
+            The full model needs residual degrees of freedom. Redundant terms are left out.""",
     "stopping": """
         early_stopping : bool, default=False
             Whether to stop when no move improves the criterion. ``"pvalue"`` always does.

@@ -224,7 +224,7 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
                 design, criterion, bounds, partial(best_row, design, fits.refits, criterion)
             )
             warn_if_on_cap(design, bounds, choice)
-            index = choice.index
+            index = choice.row
         self.alpha_ = float(fits.alphas[index])
         return SubsetPath._of_lasso(design, fits, self.gamma_), int(index)
 
@@ -260,7 +260,7 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
             and lasso.design.terms.are_plain
         ):
             raise ValueError(
-                f"n_features_to_select={size} is above the rank of the candidates, {lasso.design.rank}."
+                f"n_features_to_select={size} is above the candidates' rank, {lasso.design.rank}."
             )
         return _require_rows(fits, size)
 

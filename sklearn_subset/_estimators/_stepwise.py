@@ -18,11 +18,11 @@ from .._path import SubsetPath
 from .._search._glm import make_model
 from .._search._stepwise import (
     Bounds,
-    ByCriterion,
     ByPValue,
     Judge,
     fit_walk,
     log_p_of_move,
+    path_while_improving,
     walk,
     whole_path,
     without_redundant_terms,
@@ -45,7 +45,7 @@ from ._prediction import SubsetPredictor
 
 class _Walk(NamedTuple):
     fits: Fits  # in the order visited
-    cv_scores: Floats | None = None
+    cv_scores: Floats = np.empty(0)  # of each model, if they judged the moves
 
 
 @with_shared_docs
@@ -76,8 +76,8 @@ def stepwise_path(
     ----------
     {data}
     {walk}
-    criterion : {"auto", "aic", "aicc", "bic", "ebic", "cp", "adjr2", "pvalue", "step_cv"} or float, default="auto"
-        What a move must improve when the walk stops early.
+    criterion : str or float, default="auto"
+        What a move must improve when the walk stops early: see `StepwiseSelector`.
     {stopping}
     {offset}
     {model}
@@ -318,15 +318,14 @@ class StepwiseSelector(SubsetPredictor):
         walked = self._walk_whole(validation, bounds)
         if criterion is not None:
             search = partial(best_row, design, walked.fits, criterion)
-            return walked, choose_by_criterion(design, criterion, bounds, search).index
+            return walked, choose_by_criterion(design, criterion, bounds, search).row
         self._choice, sizes = {"by": "step_cv"}, walked.fits.sizes
         is_allowed = (sizes >= bounds.min_size) & (sizes <= bounds.max_size)
         scores = np.where(is_allowed, np.nan_to_num(walked.cv_scores, nan=-np.inf), -np.inf)
         return walked, int(np.lexsort((sizes, -scores))[0])
 
     def _walk_until_stuck(self, validation: Validation, bounds: Bounds) -> tuple[_Walk, Bounds]:
-        design = validation.design
-        self._start(design)
+        design, start = validation.design, self._start(validation.design)
         bounds = cap_if_saturated(design, bounds, self.max_features)
         if self._judges_by_cv or self.criterion == "pvalue":
             by = "step_cv" if self._judges_by_cv else "pvalue"
@@ -336,20 +335,21 @@ class StepwiseSelector(SubsetPredictor):
         self._choice["stopped_early"] = True
 
         def run(within: Bounds) -> Choice:
-            return Choice(self._walk_by(validation, criterion, within, stop_early=True).fits, -1)
+            fits = path_while_improving(
+                make_model(design), start, self.direction, within, criterion
+            )
+            return Choice(fits, -1)
 
         choice = choose_by_criterion(design, criterion, bounds, run, path_has_every_size=False)
         return _Walk(choice.fits), bounds
 
     def _walk_by(
-        self, validation: Validation, by: Criterion | str, bounds: Bounds, *, stop_early: bool
+        self, validation: Validation, by: str, bounds: Bounds, *, stop_early: bool
     ) -> _Walk:
         design, start = validation.design, self._start(validation.design)
         judge: Judge
         if by == "step_cv":
             judge = ByValidation(validation, self.n_jobs)
-        elif isinstance(by, Criterion):
-            judge = ByCriterion(make_model(design), by)
         else:
             judge = ByPValue(make_model(design), Sample.of(design), self.p_enter, self.p_remove)
         models = walk(design.terms, judge, start, self.direction, bounds, stop_early=stop_early)
@@ -376,7 +376,7 @@ class StepwiseSelector(SubsetPredictor):
         moved = (fits.models[1:] ^ fits.models[:-1]).argmax(axis=1)
         leaving = np.diff(fits.sizes) < 0
         values = np.full(len(moved), np.nan)
-        if walked.cv_scores is not None:
+        if len(walked.cv_scores):
             values = walked.cv_scores[1:]
         elif not (sample := Sample.of(design)).has_doubtful_weights:
             after = fits.deviance[1:], fits.n_coefs[1:]
@@ -388,9 +388,8 @@ class StepwiseSelector(SubsetPredictor):
                 values = Criterion(name, sample).value(*after, fits.sizes[1:])
         moves = np.where(leaving, "-", "+").astype(object)
         terms = np.array(design.terms.names(moved), dtype=object)
-        return np.rec.fromarrays(
-            [moves, terms, fits.deviance[1:], values], names="move,term,deviance,criterion"
-        )
+        fields = [("move", object), ("term", object), ("deviance", float), ("criterion", float)]
+        return np.rec.fromarrays([moves, terms, fits.deviance[1:], values], dtype=fields)
 
     def _adopt(self, design: Design, path: SubsetPath, index: int) -> None:
         super()._adopt(design, path, index)

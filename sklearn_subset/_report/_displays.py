@@ -272,7 +272,7 @@ class CoefficientPathDisplay(_PathPlot):
         self.ax_ = ax = new_axes(size) if ax is None else ax
         self.figure_ = ax.figure
         x = path.sizes if path.alphas is None else path.alphas
-        styles = [
+        styles: list[dict[str, Any]] = [
             {"linestyle": "-"},
             {"linestyle": "--", "drawstyle": "steps-post", "linewidth": 1},
         ]
@@ -350,8 +350,8 @@ class CrossValidationDisplay:
         Parameters
         ----------
         estimator : estimator
-            An estimator with ``criterion="cv"``, a pipeline that ends in one, or a fitted
-            `~sklearn.model_selection.GridSearchCV` or `~sklearn.model_selection.RandomizedSearchCV`.
+            An estimator with ``criterion="cv"``, a pipeline that ends in one, or a fitted search
+            such as `~sklearn.model_selection.GridSearchCV`.
         ax : matplotlib Axes, default=None
             Where to draw. By default, in a new figure.
 

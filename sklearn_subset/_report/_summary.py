@@ -81,8 +81,9 @@ def summarise(model: Any) -> Summary:
     path, index = model.path_, model.best_index_
     kind = type(model.estimator).__name__ if path._sample is None else path._sample["family"]
     names = ", ".join(path.features(index)) or "none"
+    n_terms = path._term_of_feature.max() + 1
     facts = {
-        "Chosen": f"{model.n_features_to_select_} of {path._term_of_feature.max() + 1} terms: {names}",
+        "Chosen": f"{model.n_features_to_select_} of {n_terms} terms: {names}",
         "Why": _reason(model),
         "Proof": _proof(model),
     }
@@ -145,7 +146,7 @@ def _models(model: Any) -> Columns:
         rows = rows[np.append(True, np.diff(path._models, axis=0).any(axis=1)) | (rows == index)]
     rows = np.sort(rows[np.abs(rows - index).argsort(kind="stable")[:_MAX_MODELS]])
     table = {name: values[rows] for name, values in table.items()}
-    features = np.array([_list_features(path, row, rows) for row in rows])
+    features = np.array([_list_features(path, row, rows) for row in rows.tolist()])
     return {"chosen": np.where(rows == index, "*", "")} | table | {"features": features}
 
 
@@ -191,8 +192,11 @@ def _coefficients(model: Any) -> tuple[Columns, list[str]]:
 def _cells(name: str, values: np.ndarray) -> list[str]:
     if values.dtype.kind != "f":
         return [name * (name != "chosen"), *map(str, values)]
-    digits = {"p_value": 3, "statistic": 4, "adjr2": 5}.get(name, 6)
-    return [name, *("" if np.isnan(value) else f"{value:.{digits}g}" for value in values)]
+    spec = {"p_value": ".3g", "statistic": ".2f", "adjr2": ".4f", "alpha": ".4g"}.get(name, ".6g")
+    typical = np.median(np.abs(np.nan_to_num(values))) if len(values) else 0
+    if name not in ("coef", "std_error") and spec == ".6g" and 1e-2 < typical < 1e12:
+        spec = f",.{max(5 - int(np.floor(np.log10(typical))), 0)}f"  # so that the points line up
+    return [name, *("" if np.isnan(value) else format(value, spec) for value in values)]
 
 
 def _text_table(table: Columns) -> str:
@@ -206,7 +210,7 @@ def _text_table(table: Columns) -> str:
 
 def _html_table(table: Columns) -> str:
     sides = ["right" if values.dtype.kind in "fi" else "left" for values in table.values()]
-    rows = []
+    rows: list[str] = []
     for cells in zip(*(_cells(name, values) for name, values in table.items()), strict=True):
         tag = "td" if rows else "th"
         parts = (

@@ -152,7 +152,7 @@ def _report(
         model[term] = problem.fixed[term]
     n_coefs = problem.n_fixed_coefs
     for column in range(len(fates)):
-        is_chosen = column == first or column == second
+        is_chosen = column in (first, second)
         if fates[column] == FIXED or (fates[column] == FREE and is_chosen == grow):
             model[problem.term[column]] = True
             n_coefs += 1

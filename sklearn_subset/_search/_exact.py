@@ -83,6 +83,7 @@ class ExactSearch:
         losses = goal.pool.entries[:-1, :, LOSS]
         sizes, ranks = (losses < np.inf).nonzero()
         models, proven = goal.pool.models[sizes, ranks], self._lower[sizes] >= losses[sizes, ranks]
+        proven |= (sizes == design.terms.n_forced) | (sizes == len(design.terms))  # no rivals
         for winner, is_proven in self._winners:
             if not (models == winner).all(axis=1).any():
                 place = sizes.searchsorted(winner.sum(), side="right")

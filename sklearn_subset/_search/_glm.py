@@ -95,7 +95,7 @@ class GeneralisedLinear:
                     bounds[block] = bound(moves[block], matrix)
         return Outlook(np.maximum(bounds - 1e-9 * self.deviance, 0), n_coefs)
 
-    def drop_costs(self, moves: Ints) -> Floats:
+    def drop_costs(self, moves: Ints) -> np.ndarray:
         """Return Wald statistics, summed over each term's columns."""
         terms, fit = self.design.terms, self._fit
         coef, covariance = fit.solution.coef, fit.solution.solve(np.eye(len(fit.solution.coef)))
@@ -142,9 +142,8 @@ class GeneralisedLinear:
 
     def _guess_intercept(self) -> float:
         family, y, weight, offset, _ = self._response
-        mean = np.clip(np.average(y, weights=weight), 1e-300, None)
-        if family.name == "binomial":
-            mean = min(mean, 1 - 1e-15)
+        highest = 1 - 1e-15 if family.name == "binomial" else np.inf  # a fold may have one class
+        mean = np.asarray(np.average(y, weights=weight)).clip(1e-300, highest)
         return float(family.link(mean) - np.average(offset, weights=weight))
 
     def _solve(self, terms: Mask) -> _Fit:

@@ -76,8 +76,8 @@ class Goal:
         offer_all(self.pool, pool.models[is_set], n_coefs, entries[:, LOSS].copy())
 
     def copy(self) -> "Goal":
-        twin, pool = copy.copy(self), self.pool
-        twin.pool = Pool(*(part.copy() if isinstance(part, np.ndarray) else part for part in pool))
+        twin = copy.copy(self)
+        twin.pool = copy.deepcopy(self.pool)
         return twin
 
     def aim_at_sizes(self, wanted: Mask) -> None:

@@ -7,7 +7,7 @@ from numba import njit
 
 # "reassoc" lets sums vectorise. Unlike fastmath=True, these two keep NaN and infinity.
 # Kernels allocate nothing, so reference counting (_nrt) would only slow them down.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
@@ -25,4 +25,5 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels of the same file call."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    options: dict[str, Any] = {"no_cpython_wrapper": True}
+    return njit(**_OPTIONS, **options)(function)

@@ -27,7 +27,7 @@ class Lasso:
             self._penalty = root_weight / scaling.length[:-1]
         self._penalty[design.terms.forced[design.terms.term_of_column]] = 0
         self._model = LeastSquares(design)
-        self._first_knots = np.empty((0, 2))
+        self._first_knots: Floats = np.empty((0, 2))
 
     def grid(self, n_alphas: int) -> Floats:
         """Return alphas that fall log-evenly from the least at which no column has entered."""

@@ -72,7 +72,7 @@ class LeastSquares:
         counts = norm > self.source.tolerance
         change = np.where(counts, state.value[columns] ** 2 / (norm + ~counts), 0)
         rank_change = counts.astype(np.int64)
-        if leaving.any() and (aliased := self.aliased()).any():
+        if not self.source.gram.size and leaving.any() and (aliased := self.aliased()).any():
             replaceable = leaving & (~state.active | self.replaceable(aliased))[columns]
             change[replaceable], rank_change[replaceable] = 0, 0
         if not terms.are_columns:
@@ -205,7 +205,8 @@ class LeastSquares:
         columns = columns[self.state.norm[columns] > self.source.tolerance]
         if self.source.gram.size:
             products = self.state.value[columns]
-            return products @ np.linalg.solve(self.residual_gram(columns), products), len(columns)
+            gain = products @ np.linalg.solve(self.residual_gram(columns), products)
+            return float(gain), len(columns)
         span = self._span(self._residuals(columns))[:, : self.source.max_rank - self.n_coefs]
         return np.sum((self.state.residual @ span) ** 2), span.shape[1]
 

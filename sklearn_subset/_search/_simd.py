@@ -28,8 +28,7 @@ def padded_stack(*shape: int) -> Floats:
     return array
 
 
-@intrinsic
-def subtract_multiple(_: Any, target: Any, source: Any, factor: Any, row: Any, n: Any) -> Any:
+def _subtract_multiple(_: Any, target: Any, source: Any, factor: Any, row: Any, n: Any) -> Any:
     """In a kernel, set `target` to `source - factor * row` in `n` places, and in the padding."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -54,3 +53,6 @@ def subtract_multiple(_: Any, target: Any, source: Any, factor: Any, row: Any, n
             builder.store(result, out, align=8)
 
     return types.void(target, source, types.float64, row, types.intp), generate
+
+
+subtract_multiple: Any = intrinsic(_subtract_multiple)

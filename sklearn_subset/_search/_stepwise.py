@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from .._typing import Floats, Ints, Mask
 from ._least_squares import LeastSquares
 from ._model import Model, Outlook, toggled
 from ._updates import TIE
+
+_STRIDE = 16  # moves between looks at the criterion
 
 
 class Bounds(NamedTuple):
@@ -127,9 +129,12 @@ class ByCriterion(ByDeviance):
 
     def _thresholds(self, leaving: Mask) -> Floats:
         model = self.model
-        now = np.array(model.deviance), np.array(model.n_coefs), np.array(model.terms.sum())
-        score = float(self.criterion.score(*now))
-        return score + np.where(leaving, 0.5, -1) * self.criterion.tolerance(score)
+        now: Any = model.deviance, model.n_coefs, np.count_nonzero(model.terms)
+        return _score_to_beat(self.criterion, self.criterion.score(*now), leaving)
+
+
+def _score_to_beat(criterion: Criterion, score: Floats, leaving: Mask | bool) -> Floats:
+    return score + np.where(leaving, 0.5, -1) * criterion.tolerance(score)
 
 
 class ByPValue(ByDeviance):
@@ -169,7 +174,7 @@ def log_p_of_move(
 
 
 def useful_moves(model: Model, moves: Ints, max_coefs: float) -> tuple[Ints, Outlook]:
-    """Leave out entries past `max_coefs`, and those that add nothing and open the way to nothing."""
+    """Leave out entries past `max_coefs`, and those that add no rank and are no term's parent."""
     outlook, terms = model.outlook(moves), model.design.terms
     helps = outlook.n_coefs > model.n_coefs
     if terms.have_hierarchy:
@@ -202,6 +207,37 @@ def whole_path(model: Model, start: Mask, direction: str, bounds: Bounds) -> Fit
         end = max(end, int(min(bounds.max_size, size + bounds.max_coefs - model.n_coefs)))
     visited, record = model.walk(forward, end, terms.forced, keep_coefs=forward)
     return model.read(record, visited) if forward else fit_walk(model, list(visited))
+
+
+def path_while_improving(
+    model: Model, start: Mask, direction: str, bounds: Bounds, criterion: Criterion
+) -> Fits:
+    """Walk until no move improves the criterion, and return the fits in the order visited."""
+    terms, forward = model.design.terms, direction == "forward"
+    if direction == "both" or not (isinstance(model, LeastSquares) and terms.are_plain):
+        models = walk(
+            terms, ByCriterion(model, criterion), start, direction, bounds, stop_early=True
+        )
+        return fit_walk(model, list(models))
+    # Every move costs one coefficient, so this is the walk by deviance, cut where it stops paying.
+    model.move_to(start)
+    visited, sign = [start], 1 if forward else -1
+    while True:
+        size, rank = int(np.count_nonzero(model.terms)), model.n_coefs
+        end = int(np.clip(size + sign * _STRIDE, bounds.min_size, bounds.max_size))
+        models, record = model.walk(forward, end, terms.forced, keep_coefs=False)
+        steps = sign * np.arange(len(models))
+        sizes, n_coefs = size + steps, rank + steps
+        scores = criterion.score(record.rss[: len(models)] * model.design.rss_unit, n_coefs, sizes)
+        goes_on = scores[1:] <= _score_to_beat(criterion, scores[:-1], not forward)
+        if forward:
+            goes_on = (goes_on & (n_coefs[1:] <= bounds.max_coefs)) | (sizes[:-1] < bounds.min_size)
+        else:
+            goes_on |= (sizes[:-1] > bounds.max_size) | (n_coefs[:-1] > bounds.max_coefs)
+        n_moves = int(np.append(goes_on, False).argmin())
+        visited += list(models[1 : n_moves + 1])
+        if n_moves < _STRIDE:
+            return fit_walk(model, visited)
 
 
 def fit_walk(model: Model, visited: list[Mask]) -> Fits:

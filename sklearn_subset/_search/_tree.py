@@ -58,8 +58,13 @@ class Tree:
                 self.stack.append(item)
             elif status == STUCK:
                 *nodes, top = item.open_nodes()
-                can_split = item.culprit is not None and top.free[item.culprit]
-                self.stack += nodes + (self._split(top, item.culprit) if can_split else [top])
+                culprit = item.culprit
+                self.stack += nodes
+                self.stack += (
+                    self._split(top, culprit)
+                    if culprit is not None and top.free[culprit]
+                    else [top]
+                )
         return work
 
     def open_nodes(self) -> list[Node]:
@@ -100,9 +105,10 @@ class Tree:
             and ranks.deviance > design.floor
             and (live[-1] > slot + 1 or self.goal.by_coefs)
         ):
-            obstacle = self._launcher.launch(node, slot, int(live[-1]) - slot, is_wide)
-            if isinstance(obstacle, KernelRun):
-                return [obstacle]
+            outcome = self._launcher.launch(node, slot, int(live[-1]) - slot, is_wide)
+            if isinstance(outcome, KernelRun):
+                return [outcome]
+            obstacle = outcome
         return (self._expand_wide if is_wide else self._expand_tall)(node, slot, obstacle)
 
     def _expand_wide(self, node: Node, slot: int, obstacle: int | None) -> list[Node]:
@@ -155,7 +161,7 @@ class Tree:
         return self._split(node, int(moves[best]), exits[best])
 
     def _look_at_exits(self, everything: Mask, moves: np.ndarray) -> tuple[Floats, Floats]:
-        """Return a bound and an estimate for each term's exit. A child that fixes one reuses them."""
+        """Return a bound and an estimate for each exit. A child that fixes a term reuses them."""
         large = self._large
         if everything.tobytes() != self._exits_of or np.isnan(self._exits[0, moves]).any():
             rise = np.maximum(large.outlook(moves).deviance - large.deviance, 0)

@@ -15,13 +15,12 @@ from .._search._glm import make_model
 from .._search._stepwise import Bounds
 from .._significance import log_p_value
 
-_LACK_OF_FIT_LEVEL = 0.001
-_CHANCE_LEVEL = 0.05
+_LEVEL = 0.05
 
 
 class Choice(NamedTuple):
     fits: Fits
-    index: int
+    row: int
 
 
 def size_bounds(
@@ -78,10 +77,10 @@ def cap_if_saturated(design: Design, bounds: Bounds, max_features: int | None) -
 
 def warn_if_on_cap(design: Design, bounds: Bounds, choice: Choice) -> bool:
     is_held_back = (
-        choice.fits.n_coefs[choice.index] >= bounds.max_coefs
-        and choice.fits.sizes[choice.index] < bounds.max_size
+        choice.fits.n_coefs[choice.row] >= bounds.max_coefs
+        and choice.fits.sizes[choice.row] < bounds.max_size
         and bounds.max_coefs < design.rank
-        and choice.fits.deviance[choice.index] > design.floor
+        and choice.fits.deviance[choice.row] > design.floor
     )
     if is_held_back:
         warnings.warn(
@@ -113,13 +112,10 @@ def choose_by_criterion(
     else:
         choice = search(half)
         if _lacks_fit(design, criterion, choice):
-            return search(bounds)
+            choice = search(bounds)
 
     modest = _capped(design, bounds, max(int(design.n_obs // 10), 2))
-    if (
-        design.n_obs > 2 * len(design.terms)
-        or choice.fits.n_coefs[choice.index] <= modest.max_coefs
-    ):
+    if design.n_obs > 2 * len(design.terms) or choice.fits.n_coefs[choice.row] <= modest.max_coefs:
         return choice
     rival = (
         best_row(design, choice.fits, criterion, modest) if path_has_every_size else search(modest)
@@ -149,15 +145,15 @@ def _lacks_fit(design: Design, criterion: Criterion, choice: Choice) -> bool:
         full = design.reduced.full_fit[1] * design.rss_unit
     else:
         full = make_model(design).fit_all(np.ones((1, len(design.terms)), dtype=bool)).deviance[0]
-    row, rank = choice.fits.take(np.array([choice.index])), np.array([design.rank])
+    row, rank = choice.fits.take(np.array([choice.row])), np.array([design.rank])
     log_p = log_p_value(criterion.sample, row.deviance, np.array([full]), rank - row.n_coefs, rank)
-    return bool(log_p[0] < math.log(_LACK_OF_FIT_LEVEL))
+    return bool(log_p[0] < math.log(_LEVEL))
 
 
 def _beats_chance(criterion: Criterion, large: Choice, small: Choice) -> bool:
     """Test the larger model against the smaller, allowing for every way to pick its extra terms."""
-    high, low = (choice.fits.take(np.array([choice.index])) for choice in (large, small))
+    high, low = (choice.fits.take(np.array([choice.row])) for choice in (large, small))
     extra = high.n_coefs - low.n_coefs
     log_p = log_p_value(criterion.sample, low.deviance, high.deviance, extra, high.n_coefs)
     n_ways = log_binomial(criterion.sample.n_terms - low.sizes, (high.sizes - low.sizes).clip(0))
-    return bool(log_p[0] + n_ways[0] < math.log(_CHANCE_LEVEL))
+    return bool(log_p[0] + n_ways[0] < math.log(_LEVEL))

@@ -157,14 +157,15 @@ def size_parameters(sizes: Ints) -> dict[str, np.ndarray]:
 
 def split_pipeline(estimator: Any) -> tuple[Pipeline | None, str, Any]:
     """Return the earlier steps if there are any, the last step's full name, and that step."""
-    steps, names, last = [], [], estimator
+    names: list[str] = []
+    steps, last = [], estimator
     while isinstance(last, Pipeline):
         steps += [(".".join([*names, n]), step) for n, step in last.steps[:-1]]
         name, last = last.steps[-1]
         names.append(name)
     if not hasattr(last, "_plan"):
         raise ValueError(
-            f"estimator must come from sklearn_subset, or be a Pipeline that ends in one; got {last!r}."
+            f"estimator must be from sklearn_subset, or a Pipeline ending in one; got {last!r}."
         )
     return Pipeline(steps) if steps else None, "__".join(names), last
 

@@ -18,7 +18,7 @@ from .._inference import coefficient_table, estimate_errors
 from .._parallel import count_workers, run_tasks
 from .._path import SubsetPath
 from .._search._glm import make_model
-from .._typing import Floats, Ints, Table
+from .._typing import Ints, Table
 from ._cross_validation import split_pipeline
 from ._validation import take
 
@@ -223,12 +223,13 @@ def _cluster_robust(
     design: Design, terms: Any, path: SubsetPath, groups: np.ndarray
 ) -> dict[str, Any]:
     """Return sandwich standard errors, with the usual correction for few groups."""
-    model, rows, layout = make_model(design), design.rows.kept, design.layout
+    model, layout = make_model(design), design.layout
+    rows = np.arange(design.X.shape[0])[design.rows.kept]
     model.move_to(terms)
     columns, covariance, _, diverging = model.uncertainty()
     X, coded = design.X[rows], design.terms.columns[columns]
     eta = linear_predictor(X, layout, coded, path.coefs[:, coded], path.intercepts)[:, 0]
-    scores: Floats = design.rows.weight[rows] * design.family.derivatives(design.y[rows], eta)[0]
+    scores = take(design.rows.weight, rows) * design.family.derivatives(design.y[rows], eta)[0]
     labels, members = np.unique(groups[rows], return_inverse=True)
     if len(labels) < 2:
         raise ValueError("The inference part needs two or more groups. Raise test_size.")

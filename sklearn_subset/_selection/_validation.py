@@ -218,7 +218,7 @@ class Fold:
 
     def score_predictions(self, eta: Floats) -> Floats:
         whole, scoring = self.validation.design, self.validation.scoring
-        shares = np.ones(len(self.test))
+        shares: Floats = np.ones(len(self.test))
         if "sample_weight" in self.validation.score_params and whole.weights.values is not None:
             shares = whole.weights.values[self.test]
         counted = slice(None) if shares.all() else shares > 0
