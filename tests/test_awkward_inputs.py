@@ -226,7 +226,8 @@ def test_repeated_rows(model):
         fitted = clone(model).fit(X, y)
     assert fitted.support_.sum() == 3
     assert not getattr(fitted, "is_optimal_", False)
-    assert len(chosen(model, X, y, max_features=12)) < 7
+    with warnings.catch_warnings(action="ignore"):
+        assert len(chosen(model, X, y, max_features=12)) < 7
     assert best_subset_path(X, y).sizes[-1] == stepwise_path(X, y).sizes[-1] == 7
 
 
@@ -240,11 +241,11 @@ def test_cross_validation_is_not_fooled_by_wide_noise(model):
 
 
 @pytest.mark.parametrize("function", PATHS)
-@pytest.mark.parametrize("shape", [(80, 9), (15, 40)])
+@pytest.mark.parametrize("shape", [(80, 9), (15, 40), (900, 150)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_sparse_equals_dense(function, shape, fit_intercept):
     X, y = data.noise(*shape)
-    X[np.abs(X) < 0.7] = 0
+    X[np.abs(X) < (0.7 if len(y) < 900 else 2.5)] = 0
     X[:, 1], X[:, 2], X[:, 3] = 1e6 + X[:, 1], 0, 0.1
     options = {
         "sample_weight": np.arange(len(y)) % 4,

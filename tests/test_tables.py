@@ -112,6 +112,7 @@ BAD_COLUMNS = {
     "date text": ([f"2024-01-0{i % 5 + 1}" for i in range(90)], "dates.*'2024-01-01'.*Convert"),
     "date": ([datetime.datetime(2024, 1, 1)] * 90, "2024.*Convert"),
     "two spellings": (["yes", "Yes", "no"] * 30, "'Yes' and 'yes'"),
+    "stray full stop": (["yes", "yes.", "no"] * 30, "'yes' and 'yes.'"),
     "missing marker": (["a", "b", "NA"] * 30, "'NA'.*missing"),
     "missing text": (["a", "b", None] * 30, "missing value"),
     "missing bool": ([True, False, None] * 30, "missing value"),
@@ -135,6 +136,14 @@ def test_bad_columns_are_named(library, kind):
 SAVED = {
     "clean": (lambda text: text, None),
     "spaces in labels": (lambda text: text.replace("Yes", " Yes ", 7), None),
+    "two encodings": (
+        lambda text: (
+            text.replace("Asian", "Asia\u0144", 9)
+            .replace("Asian", "Asian\u0301", 9)
+            .replace("Asian,", "Asia\u0144,")
+        ),
+        None,
+    ),
     "decimal commas": (
         lambda text: text.replace(",", ";").replace(".", ","),
         "'Income'.*decimal mark",

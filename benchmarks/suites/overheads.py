@@ -87,16 +87,16 @@ def constraints(seeds):
 def two_cores(seeds):
     X, y = load("diabetes64")
     hard, logistic = (
-        simulate(200, 64, 0.8, 8, 1, seeds[-1]),
-        simulate_glm("binomial", 22, seeds[-1]),
+        simulate(200, 76, 0.8, 8, 1, seeds[-1]),
+        simulate_glm("binomial", 28, seeds[-1]),
     )
     calls = {
         ("diabetes64", "sizes to 18"): partial(best_subset_path, X, y, max_features=18),
-        ("200 x 64, AR(0.8)", "all sizes"): partial(best_subset_path, *hard),
+        ("200 x 76, AR(0.8)", "all sizes"): partial(best_subset_path, *hard),
         ("diabetes64", "10 folds, sizes to 16"): partial(
             cross_validate_path, BestSubsetRegressor(max_features=16), X, y, cv=10
         ),
-        ("logistic, p = 22", "6 folds"): partial(
+        ("logistic, p = 28", "6 folds"): partial(
             cross_validate_path, BestSubsetClassifier(), *logistic, cv=6
         ),
     }

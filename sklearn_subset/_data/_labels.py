@@ -1,6 +1,7 @@
 """Reading the levels of a text or category column, and spotting text that is no factor."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -29,7 +30,7 @@ def label_of(value: Any) -> str:
     """Spell a level so that stray spaces, and 1 against 1.0, make no difference."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return " ".join(str(value).split())
+    return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
 def unique_labels(values: Iterable[Any]) -> list[str]:
@@ -77,13 +78,18 @@ def _diagnose(column: str, counts: Counter[Any], levels: list[str]) -> str | Non
                 f"holds {level!r}, which looks like a missing value. Fill it in or drop those "
                 "rows. If it is a level, cast the column to a categorical type."
             )
-        other = spellings.setdefault(level.casefold(), level)
+        other = spellings.setdefault(_loose_spelling(level), level)
         if other != level:
             return (
                 f"holds both {other!r} and {level!r}. Spell them alike or, if they differ, "
                 "cast the column to a categorical type."
             )
     return None
+
+
+def _loose_spelling(level: str) -> str:
+    letters = filter(str.isprintable, unicodedata.normalize("NFKC", level))
+    return "".join(letters).casefold().rstrip(".,;")
 
 
 def _oddness(value: Any) -> tuple[bool, bool]:

@@ -16,6 +16,7 @@ from ._tables import densify
 _BLOCK_VALUES = 2**17
 _MIN_BLOCK_ROWS = 2048
 _SHIFT_SAMPLE = 9
+_DENSE_SHARE = 0.04  # above this share of stored values, dense blocks multiply faster
 
 
 @dataclass
@@ -74,7 +75,7 @@ class Rows:
         """
         if self.is_lazy:
             return self._by_dask_block(Rows.cross_products, shift, np.add.reduce)
-        if sparse.issparse(self.X):
+        if sparse.issparse(self.X) and self.X.nnz < _DENSE_SHARE * np.prod(self.X.shape):
             X, y, weight = self.take()
             table = sparse.hstack([np.ones((len(y), 1)), X, (y - shift[-1])[:, None]], format="csr")
             return (

@@ -62,7 +62,10 @@ def open_table(X: Table) -> tuple[Table, list[str] | None]:
         raise ValueError("X is a lazy frame. Collect it first.")
     if isinstance(frame, nw.DataFrame):
         if 0 in frame.shape:
-            raise ValueError(f"X has shape {frame.shape}, but needs at least one row and column.")
+            raise ValueError(
+                f"X has shape {frame.shape}, but needs at least one row and one column. If it "
+                "came from a file, check the separator that it was read with."
+            )
         names = frame.columns
         return frame, names if all(isinstance(name, str) for name in names) else None
     if np.ma.is_masked(X):
@@ -113,7 +116,7 @@ def linear_predictor(
     if 8 * len(columns) > matrix.shape[1] and matrix.dtype == np.float64:  # cheaper than a copy
         spread = np.zeros((len(values), matrix.shape[1]))
         spread[:, columns] = values
-        eta = matrix @ spread.T
+        eta = (matrix @ spread[0])[:, None] if len(values) == 1 else matrix @ spread.T
     else:
         eta = matrix[:, columns] @ values.T
     eta += intercepts
@@ -153,7 +156,8 @@ def _check_finite(matrix: Matrix, layout: Layout) -> None:
     if matrix.dtype.kind != "f":
         return
     if sparse.issparse(matrix):
-        columns = matrix.indices[~np.isfinite(matrix.data)]
+        is_finite = np.isfinite(matrix.data)
+        columns = matrix.indices[:0] if is_finite.all() else matrix.indices[~is_finite]
     elif isinstance(matrix, np.ndarray):
         with np.errstate(all="ignore"):  # a sum needs no copy of X, but it may overflow
             if np.isfinite(np.einsum("ij->", matrix)):
@@ -165,5 +169,5 @@ def _check_finite(matrix: Matrix, layout: Layout) -> None:
         name = layout.name_of(layout.feature_of_column()[columns.min()])
         raise ValueError(
             f"Column {name!r} of X contains NaN or infinity. Fill in or drop the incomplete and "
-            "empty rows."
+            "empty rows, or drop the column if it is empty."
         )

@@ -24,9 +24,9 @@ class Heuristics:
         self._random = np.random.default_rng(0)
 
     def walk_from_ends(self, needed_size: int, deadline: float) -> None:
-        """Walk forward and backward. Only the way to `needed_size` ignores the deadline."""
-        design = self.model.design
-        reached = self._walk(self.terms.forced, needed_size)
+        """Walk forward and backward. The first stage, to `needed_size`, ignores the deadline."""
+        design, first_stage = self.model.design, self.terms.n_forced + self._stage()
+        reached = self._walk(self.terms.forced, min(max(needed_size, first_stage), self.max_size))
         # In stages, so that the clock is read while large models are fitted.
         while (size := reached.sum()) < self.max_size and time.time() < deadline:
             reached = self._walk(reached, min(size + self._stage(), self.max_size))
@@ -64,7 +64,9 @@ class Heuristics:
         return isinstance(self.model, LeastSquares) and self.terms.are_plain
 
     def _stage(self) -> int:
-        return 1 + 100_000_000 // self.model.work_per_move if self._is_compiled else 1
+        return 1 + 100_000_000 // (
+            self.model.work_per_move + (0 if self._is_compiled else _WORK_PER_SHAKE)
+        )
 
     def _walk(self, start: Mask, end: int, held: Mask | None = None) -> Mask:
         """Walk greedily to size `end`, offer every model on the way, and return the last."""

@@ -215,10 +215,10 @@ def path_while_improving(
     """Walk until no move improves the criterion, and return the fits in the order visited."""
     terms, forward = model.design.terms, direction == "forward"
     if direction == "both" or not (isinstance(model, LeastSquares) and terms.are_plain):
-        models = walk(
+        moving = walk(
             terms, ByCriterion(model, criterion), start, direction, bounds, stop_early=True
         )
-        return fit_walk(model, list(models))
+        return fit_walk(model, list(moving))
     # Every move costs one coefficient, so this is the walk by deviance, cut where it stops paying.
     model.move_to(start)
     visited, sign = [start], 1 if forward else -1

@@ -86,7 +86,7 @@ def warn_if_on_cap(design: Design, bounds: Bounds, choice: Choice) -> bool:
         warnings.warn(
             f"The chosen model has {bounds.max_coefs} coefficients, the most that are compared "
             f"with only {design.reduced.n_distinct} distinct rows, so a larger one may score "
-            "better. Set max_features to compare more.",
+            "better. With max_features set, every model short of an exact fit is compared.",
             stacklevel=4,
         )
     return bool(is_held_back)
