@@ -87,12 +87,12 @@ def constraints(seeds):
 def two_cores(seeds):
     X, y = load("diabetes64")
     hard, logistic = (
-        simulate(200, 76, 0.8, 8, 1, seeds[-1]),
+        simulate(200, 70, 0.8, 8, 1, seeds[-1]),
         simulate_glm("binomial", 28, seeds[-1]),
     )
     calls = {
         ("diabetes64", "sizes to 18"): partial(best_subset_path, X, y, max_features=18),
-        ("200 x 76, AR(0.8)", "all sizes"): partial(best_subset_path, *hard),
+        ("200 x 70, AR(0.8)", "all sizes"): partial(best_subset_path, *hard),
         ("diabetes64", "10 folds, sizes to 16"): partial(
             cross_validate_path, BestSubsetRegressor(max_features=16), X, y, cv=10
         ),
