@@ -20,6 +20,7 @@ def main():
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2027], help="1 was tuned on")
     parser.add_argument("--out", type=Path, default=HERE.parent / "doc" / "benchmarks")
     arguments = parser.parse_args()
+    arguments.out.mkdir(parents=True, exist_ok=True)
     for name in arguments.suites:
         rows = []
         for row in importlib.import_module(f"benchmarks.suites.{name}").rows(arguments.seeds):

@@ -5,12 +5,8 @@ from ._estimators._best_subset import BestSubsetClassifier, BestSubsetRegressor,
 from ._estimators._lasso import LassoRefit, lasso_refit_path
 from ._estimators._stepwise import StepwiseSelector, stepwise_path
 from ._path import SubsetPath
-from ._report._displays import (
-    CoefficientPathDisplay,
-    CrossValidationDisplay,
-    PathDisplay,
-    SubsetDisplay,
-)
+from ._report._cv_display import CrossValidationDisplay
+from ._report._path_displays import CoefficientPathDisplay, PathDisplay, SubsetDisplay
 from ._report._summary import Summary
 from ._selection._cross_validation import cross_validate_path
 from ._selection._one_se import OneSERule

@@ -181,7 +181,7 @@ def test_the_null_model(model):
 
 @each(EXACT, FORWARD, BACKWARD, LASSO, LassoRefit())
 @pytest.mark.parametrize(
-    ("n", "p", "strong"), [(60, 5, 5), (60, 12, 12), (30, 20, 20), (100, 60, 30)]
+    ("n", "p", "strong"), [(60, 5, 5), (60, 12, 12), (30, 20, 20), (100, 60, 30), (100, 80, 60)]
 )
 def test_no_hidden_cap(model, n, p, strong):
     X, noise = data.noise(n, p)

@@ -187,3 +187,11 @@ def test_progress_bar(capsys):
     assert "Exact search" in capsys.readouterr().err
     best_subset_path(*data.noise(70, 40))
     assert not capsys.readouterr().err
+
+
+def test_narrow_terms_can_beat_the_wide_term_that_spans_them():
+    levels = np.eye(10)[np.arange(200) % 10]
+    X = np.column_stack([levels[:, 1:], levels[:, 1:5]])
+    y = levels[:, 1:4] @ [3, 4, 5] + data.noise(200, 1)[1]
+    model = BestSubsetRegressor(feature_groups=[0] * 9 + [1, 2, 3, 4]).fit(X, y)
+    assert np.flatnonzero(model.support_).tolist() == [9, 10, 11]

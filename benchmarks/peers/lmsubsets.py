@@ -9,14 +9,18 @@ _WITH_INTERCEPT = "X <- cbind(1, X)"
 
 def path(X, y, max_size=None, timeout=300):
     """Return the RSS of each size from 1."""
-    call = f"lmSubsets_fit(X, y, include = 1, nmax = {(max_size or X.shape[1]) + 1})"
-    return run("lmSubsets", X, y, call, "na.omit(fit$submodel$RSS)", _WITH_INTERCEPT, timeout)
+    size = max_size or X.shape[1]
+    call = f"lmSubsets_fit(X, y, include = 1, nmax = {size + 1})"
+    return run(
+        "lmSubsets", X, y, call, f"na.omit(fit$submodel$RSS)[1:{size}]", _WITH_INTERCEPT, timeout
+    )
 
 
 def by_bic(X, y):
     """Return the RSS of the best model."""
     call = 'lmSelect_fit(X, y, include = 1, penalty = "BIC")'
-    return run("lmSubsets", X, y, call, "fit$submodel$RSS", _WITH_INTERCEPT)
+    rss = "sum(lm.fit(X[, unlist(fit$subset[1, ])], y)$residuals^2)"
+    return run("lmSubsets", X, y, call, rss, _WITH_INTERCEPT)
 
 
 def temperature_data():

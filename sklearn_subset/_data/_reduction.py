@@ -243,19 +243,17 @@ def _keep_rows(rows: Rows, centred: bool) -> Reduced:
     scaling = Scaling.of(total, np.append(x_mean, y_mean), np.append(x_squares, y_squares), centred)
     factor = scaling.factor
     if sparse.issparse(X):
-        X.data *= root[X.indices] * factor[:-1].repeat(np.diff(X.indptr))
+        X.data *= factor[:-1].repeat(np.diff(X.indptr))
     else:
         X *= factor[:-1]
-        if rows.weight is not None:
-            X *= root[:, None]
-    reduced = _from_table(X, y[:, 0] * root * factor[-1], scaling, rows, centred)
+    reduced = _from_table(X, y[:, 0] * factor[-1], scaling, rows, centred)
     if sparse.issparse(X):
         reduced.unit_constant = root * (centred / np.sqrt(total))
     return reduced
 
 
 def _centre(X: Matrix, weight: Floats, centred: bool) -> tuple[Matrix, Floats, Floats]:
-    """Return a copy of X, centred where that keeps it sparse, its means and its sums of squares."""
+    """Return a weighted copy of X, centred if it is dense, with its means and sums of squares."""
     total = weight.sum()
     if not sparse.issparse(X):
         shift = X[0] * float(centred)
@@ -263,7 +261,9 @@ def _centre(X: Matrix, weight: Floats, centred: bool) -> tuple[Matrix, Floats, F
         mean = weight @ X / total
         if centred:
             X -= mean
-        return X, shift + mean, np.einsum("i,ij,ij->j", weight, X, X)
+        if (weight != 1).any():
+            X *= np.sqrt(weight)[:, None]
+        return X, shift + mean, np.einsum("ij,ij->j", X, X)
     X = sparse.csc_array(X, copy=True)
     counts = np.diff(X.indptr)
     owner = np.arange(X.shape[1]).repeat(counts)
@@ -279,7 +279,9 @@ def _centre(X: Matrix, weight: Floats, centred: bool) -> tuple[Matrix, Floats, F
     mean = weighted_sums(X.data) / total
     centre = mean * centred
     unstored = (total - weighted_sums(1.0)) * (counts < X.shape[0])
-    return X, shift + mean, weighted_sums((X.data - centre[owner]) ** 2) + unstored * centre**2
+    squares = weighted_sums((X.data - centre[owner]) ** 2) + unstored * centre**2
+    X.data *= np.sqrt(weight)[X.indices]
+    return X, shift + mean, squares
 
 
 def _from_table(X: Matrix, y: Floats, scaling: Scaling, rows: Rows, centred: bool) -> Reduced:

@@ -3,6 +3,7 @@
 import warnings
 from abc import abstractmethod
 from copy import copy
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -184,12 +185,8 @@ class SubsetEstimator(SelectorMixin, BaseEstimator):
         rule = self.rule
         if isinstance(rule, str):
             rule = OneSERule(n_se=float(rule == "one_se"))
-        if rule.complexity is None:
-            rule = copy(rule)
-            rule.complexity = [
-                n if n == "n_features_to_select" else f"-{n}" for n in results["params"][0]
-            ]
-        return rule
+        names = [n if n == "n_features_to_select" else f"-{n}" for n in results["params"][0]]
+        return replace(rule, complexity=rule.complexity or names)
 
     def _adopt(self, design: Design, path: SubsetPath, index: int) -> None:
         """Become the model in one row of a path."""

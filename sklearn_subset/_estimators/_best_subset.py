@@ -1,7 +1,6 @@
 """Exact best subset selection."""
 
 import math
-import time
 import warnings
 from functools import partial
 from typing import Any
@@ -120,10 +119,8 @@ class _BestSubset(SubsetPredictor):
         elif self.criterion == "cv":
             folds, plan = validation.folds(), self._plan(design)._replace(deadline=deadline)
             scores, size = self._cross_validate(validation, folds, plan, later_searches=1)
-            bounds, is_finished = (
-                cap_if_saturated(design, bounds, self.max_features),
-                scores.is_finished,
-            )
+            bounds = cap_if_saturated(design, bounds, self.max_features)
+            is_finished = scores.is_finished
             result, index, gap = self._search_size(design, size, bounds, deadline)
         else:
             bounds = cap_if_saturated(design, bounds, self.max_features)
@@ -170,13 +167,16 @@ class _BestSubset(SubsetPredictor):
         is_settled &= design.terms.are_columns and design.rank == len(design.terms)
 
         def run(within: Bounds) -> Choice:
-            # A first, narrower search may have to be followed by a second.
-            stop = deadline if within == bounds else (time.time() + deadline) / 2
-            gap = 0.0 if is_settled else search.prove_criterion(criterion, within, stop)
+            gap = 0.0 if is_settled else search.prove_criterion(criterion, within, deadline)
             outcomes.append((search.result(), within, gap))
             return best_row(design, outcomes[-1][0].fits, criterion, within)
 
-        index = choose_by_criterion(design, criterion, bounds, run).row
+        def peek(within: Bounds) -> Choice:
+            if not is_settled:
+                search.warm_start(bounds.min_size, deadline)
+            return best_row(design, search.result().fits, criterion, within)
+
+        index = choose_by_criterion(design, criterion, bounds, run, peek).row
         (result, within, _), gap = outcomes[-1], max(outcome[2] for outcome in outcomes)
         if gap == 0 and len(design.terms) <= FEW_TERMS and not is_cheap:
             search.prove_sizes(bounds.min_size, top, deadline)

@@ -61,7 +61,7 @@ _SECTIONS = {
         n_jobs : int, default=None
             The number of joblib workers.
         verbose : int, default=0
-            Whether to show progress.""",
+            Whether to show the progress of folds, of an exact search, and of slow walks.""",
     "attributes": """
         support_ : ndarray of bool of shape (n_features_in_,)
             The chosen features.

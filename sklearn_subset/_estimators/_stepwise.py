@@ -340,7 +340,7 @@ class StepwiseSelector(SubsetPredictor):
             )
             return Choice(fits, -1)
 
-        choice = choose_by_criterion(design, criterion, bounds, run, path_has_every_size=False)
+        choice = choose_by_criterion(design, criterion, bounds, run)
         return _Walk(choice.fits), bounds
 
     def _walk_by(

@@ -1,8 +1,11 @@
-"""The look that the displays share."""
+"""What the displays share. matplotlib is imported only when one is drawn."""
 
 from typing import Any
 
+from sklearn.pipeline import Pipeline
+
 MAIN, ACCENT, MUTED = "#2a6496", "#d95f02", "#666666"
+MAX_LEGEND = 10
 _MAX_LABEL = 48
 
 
@@ -21,3 +24,9 @@ def shorten(name: str) -> str:
 def label_sizes(ax: Any) -> None:
     ax.set_xlabel("number of terms")
     ax.xaxis.get_major_locator().set_params(integer=True)
+
+
+def last_step(estimator: Any) -> Any:
+    while isinstance(estimator, Pipeline):
+        estimator = estimator[-1]
+    return estimator

@@ -25,6 +25,7 @@ from ._tree import Tree
 # Up to this many terms, least squares proves every size in about the time of one.
 FEW_TERMS = 30
 _SLICE = 5_000_000  # units of work between looks at the clock: a few milliseconds
+_WORK_UNAIDED = 80_000_000  # a search shorter than this gains nothing from local search
 _WORK_ALONE = 100_000_000  # a search shorter than this is not worth sharing
 _MAX_ROUND_SECONDS = 0.5
 
@@ -53,6 +54,7 @@ class ExactSearch:
         self._lower = np.full(self.max_size + 1, self._goal.pool.floor)  # by size, as losses
         self._winners: list[tuple[Mask, bool]] = []
         self._is_warm = False
+        self._shaken = self._last_success = 0  # the local search's work, and when it last helped
 
     def prove_sizes(self, low: int, high: int, deadline: float, needed_size: int = 0) -> float:
         """Find the best models of each size from `low` to `high`, and return the largest gap left.
@@ -72,10 +74,16 @@ class ExactSearch:
         goal.aim_at_criterion(self.design, criterion, bounds)
         gap = self._run(bounds.min_size, deadline)
         if np.isinf(goal.pool.entries[bounds.min_size, 0, KEY]):
-            self._warm_start(bounds.min_size, deadline)
+            self.warm_start(bounds.min_size, deadline)
         if goal.pool.entries[-1, 0, KEY] < np.inf:
             self._winners.append((goal.pool.models[-1, 0].copy(), gap == 0))
         return gap
+
+    def warm_start(self, needed_size: int, deadline: float) -> None:
+        """Fill the pool by greedy walks, unless that has been done."""
+        if not self._is_warm:
+            self._is_warm = True
+            self._heuristics.walk_from_ends(needed_size, deadline)
 
     def result(self) -> ExactFits:
         """Refit the models, by size, and add any that won by criterion without leading its size."""
@@ -87,10 +95,8 @@ class ExactSearch:
         for winner, is_proven in self._winners:
             if not (models == winner).all(axis=1).any():
                 place = sizes.searchsorted(winner.sum(), side="right")
-                sizes, proven = (
-                    np.insert(sizes, place, winner.sum()),
-                    np.insert(proven, place, is_proven),
-                )
+                sizes = np.insert(sizes, place, winner.sum())
+                proven = np.insert(proven, place, is_proven)
                 models = np.insert(models, place, winner, axis=0)
         fits = self._model.fit_all(models)
         lower = fits.deviance.copy()
@@ -102,7 +108,10 @@ class ExactSearch:
             return result
         # Once the best model spans every column, larger ones only add redundant terms.
         is_end = (fits.n_coefs == design.rank) & (np.diff(sizes, prepend=-1) > 0)
-        rows = slice(sizes.searchsorted(sizes[is_end].min(initial=sizes[-1]), side="right"))
+        is_kept = sizes <= sizes[is_end].min(initial=sizes[-1])
+        for winner, _ in self._winners:  # narrow terms may beat a wide one that spans them
+            is_kept |= (models == winner).all(axis=1)
+        rows = is_kept.nonzero()[0]
         return ExactFits(fits.take(rows), proven[rows], lower[rows])
 
     @cached_property
@@ -138,13 +147,10 @@ class ExactSearch:
             bounds[bounds >= goal.pool.entries[: len(bounds), -1, LOSS]] = np.inf
         # A search that may not finish takes the small sizes first, so that it proves those.
         stages = np.arange(len(bounds)) - design.terms.n_forced
+        is_hard = len(design.terms) > 2 * FEW_TERMS and len(bounds) > 16
         if design.is_saturated:  # each size costs far more than the last
             stages = stages.clip(min=2)
-        elif (
-            len(design.terms) > 2 * FEW_TERMS
-            and len(bounds) > 16
-            and not len(goal.pool.slot_penalty)
-        ):
+        elif is_hard and not len(goal.pool.slot_penalty):
             stages = np.digitize(stages, [4, 7, 11])
         else:
             return [Node(forced, ~forced, bounds)]
@@ -156,9 +162,9 @@ class ExactSearch:
         # Below these sizes the first slice is often the last, and a warm start would cost more.
         is_large = len(design.terms) > (FEW_TERMS if design.terms.are_plain else 2 * FEW_TERMS)
         if is_large or not design.is_least_squares:
-            self._warm_start(needed_size, deadline)
+            self.warm_start(needed_size, deadline)
         tree, started = Tree(design, goal, roots), time.time()
-        searched = shaken = last_success = 0
+        searched = self._shaken = self._last_success = 0
         with _progress_bar(deadline) if self.verbose else nullcontext() as bar:
             while tree.stack:
                 if searched > _WORK_ALONE and self._n_workers > 1:
@@ -168,14 +174,9 @@ class ExactSearch:
                     searched += tree.advance(_SLICE)
                 if not tree.stack:
                     break
-                self._warm_start(needed_size, deadline)
-                while (
-                    shaken < _heuristic_allowance(searched, last_success, design.is_saturated)
-                    and time.time() < deadline
-                ):
-                    work, has_helped = self._heuristics.shake(self._open_sizes())
-                    shaken += work
-                    last_success = shaken if has_helped else last_success
+                if searched > _WORK_UNAIDED // 2 or time.time() >= deadline:
+                    self.warm_start(needed_size, deadline)
+                self._shake(searched, deadline)
                 if bar is not None:
                     reached = self._bounds_reached(tree.open_nodes())
                     bar.set_postfix_str(f"gap {_gap(reached, goal.pool.limits):.2%}", refresh=False)
@@ -184,10 +185,16 @@ class ExactSearch:
                     break
         return tree.open_nodes()
 
-    def _warm_start(self, needed_size: int, deadline: float) -> None:
-        if not self._is_warm:
-            self._is_warm = True
-            self._heuristics.walk_from_ends(needed_size, deadline)
+    def _shake(self, searched: int, deadline: float) -> None:
+        """Give the local search up to half of the work while it helps, and a little otherwise."""
+        least = searched // (8 if self.design.is_saturated else 40)
+        while time.time() < deadline:
+            allowance = max(3 * self._last_success + 10_000_000, least)
+            if self._shaken >= min(searched - _WORK_UNAIDED, allowance):
+                break
+            work, has_helped = self._heuristics.shake(self._open_sizes())
+            self._shaken += work
+            self._last_success = self._shaken if has_helped else self._last_success
 
     def _open_sizes(self) -> np.ndarray:
         """Return the sizes at which a better model would help, the most promising first."""
@@ -227,17 +234,18 @@ def largest_size(design: Design) -> int:
 
 
 def start_clock(time_limit: float) -> float:
-    """Return the time at which to stop. Compiling, on the very first run, does not count."""
-    _load_kernels()
+    """Return the time at which to stop. Compiling the search, on the very first run, does not count."""
+    _load_kernels(with_walk=time_limit < 10)  # a long limit can spare the second that this takes
     return time.time() + time_limit
 
 
 @cache
-def _load_kernels() -> None:
+def _load_kernels(*, with_walk: bool) -> None:
     table = np.random.default_rng(0).standard_normal((8, 3))
     search = ExactSearch(build_design(table[:, 1:], table[:, 0], None, ModelOptions()), 2)
     search.prove_sizes(0, 2, np.inf)
-    search._warm_start(2, np.inf)
+    if with_walk:
+        search.warm_start(2, np.inf)
 
 
 def _explore_for(
@@ -253,14 +261,6 @@ def _explore_for(
 def _depth(node: Node) -> tuple[int, int]:
     """Order nodes as one depth-first search would have them: the last is the next."""
     return -int((node.bounds < np.inf).nonzero()[0][-1]), -int(node.free.sum())
-
-
-def _heuristic_allowance(searched: int, last_success: int, is_wide: bool) -> float:
-    """Give the heuristics up to half of the work while they help, and a twentieth otherwise."""
-    return min(
-        searched - 80_000_000,
-        max(3 * last_success + 10_000_000, searched / 8 if is_wide else searched / 40),
-    )
 
 
 def _gap(reached: Floats, limits: Floats) -> float:

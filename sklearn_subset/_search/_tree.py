@@ -55,7 +55,7 @@ class Tree:
             status, spent = item.advance(self.goal.pool, budget)
             work += spent
             if status == PAUSED:
-                self.stack.append(item)
+                self.stack += item.open_nodes() if item.is_stale else [item]
             elif status == STUCK:
                 *nodes, top = item.open_nodes()
                 culprit = item.culprit

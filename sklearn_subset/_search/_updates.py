@@ -185,7 +185,15 @@ def _enter(source: Source, state: State, j: int) -> None:
     for r in range(rank):
         state.weights[r] = -scale * rows[r, j]
         rows[r, j] = 0.0
-    _combine(state.weights, rows, rank, row)
+    if source.gram.size or 8 * rank > len(row):
+        _combine(state.weights, rows, rank, row)
+    else:  # only the model's few columns need it
+        for i in range(len(row)):
+            if active[i]:
+                total = 0.0
+                for r in range(rank):
+                    total += state.weights[r] * rows[r, i]
+                row[i] = total
     if source.gram.size:
         products = source.gram[j]
         for i in range(len(row)):
@@ -355,17 +363,18 @@ def walk(
 @helper
 def _next_knot(source: Source, state: State, path: Homotopy) -> tuple[int, float]:
     """Return the column that enters or leaves next as the level falls, and that level."""
-    value, slope, knots, highest = state.value, path.slope, state.product, 0.0
+    value, slope, knots = state.value, path.slope, state.product
+    norm, active, penalty, pull = state.norm, state.active, path.penalty, path.pull
+    for j in range(len(value)):  # with no branches, so that it vectorises
+        along = slope[j] if value[j] > 0 else -slope[j]
+        room = penalty[j] - along
+        can_move = (value[j] * pull[j] < 0) if active[j] else (norm[j] > source.tolerance)
+        rate = along if active[j] else room
+        is_signal = value[j] * value[j] > 1e-28 * max(norm[j], 1.0)
+        knot = abs(value[j]) / rate
+        knots[j] = knot if can_move & is_signal & (rate > 0) else 0.0
+    highest = 0.0
     for j in range(len(value)):
-        room = path.penalty[j] - (slope[j] if value[j] > 0 else -slope[j])
-        is_pulled = (state.norm[j] > source.tolerance) & (room > 0)
-        is_noise = value[j] * value[j] <= 1e-28 * max(state.norm[j], 1.0)
-        if state.active[j]:
-            room, is_pulled = (
-                abs(slope[j]),
-                (value[j] * path.pull[j] < 0) & (value[j] * slope[j] > 0),
-            )
-        knots[j] = abs(value[j]) / room if is_pulled and not is_noise else 0.0
         highest = max(highest, knots[j])
     level = min(highest, state.sums[LEVEL])
     for j in range(len(value)):  # taking the earliest of tied columns also rules out cycles
@@ -405,11 +414,16 @@ def follow(
 
         state.sums[LEVEL] = level
         if state.active[j]:
-            path.pull[j] = 0.0
+            pull, path.pull[j] = path.pull[j], 0.0
             _leave(source, state, j)
-            for r in range(state.counts[RANK]):  # afresh: near twins make an update cancel
-                state.weights[r] = _dot(state.rows[r], path.pull)
-            _combine(state.weights, state.rows, state.counts[RANK], path.slope)
+            rank = state.counts[RANK]
+            if state.sums[PEAK] < 1 / _STALE:
+                row, path.slope[j] = state.rows[rank], pull
+                _add_multiple(path.slope, -_dot(row, path.pull) - pull / row[j], row)
+            else:  # near twins would make that update cancel
+                for r in range(rank):
+                    state.weights[r] = _dot(state.rows[r], path.pull)
+                _combine(state.weights, state.rows, rank, path.slope)
         else:
             pull = path.penalty[j] if state.value[j] > 0 else -path.penalty[j]
             _enter(source, state, j)

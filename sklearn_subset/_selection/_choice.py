@@ -97,30 +97,28 @@ def choose_by_criterion(
     criterion: Criterion,
     bounds: Bounds,
     search: Callable[[Bounds], Choice],
-    *,
-    path_has_every_size: bool = True,
+    peek: Callable[[Bounds], Choice] | None = None,
 ) -> Choice:
     """Run `search` within the bounds, and make "auto" justify a model that is large for its n.
 
     Among many candidates, some large model fits noise almost exactly, and any BIC rewards that.
+    Where a search is dear, `peek` gives a good model to test against, without a proof.
     """
     if criterion.name != "auto" or design.n_obs > 2 * max(len(design.terms), design.rank):
         return search(bounds)
+    peek = peek or search
     half = _capped(design, bounds, int(design.n_obs // 2))
-    if design.is_saturated or design.rank <= half.max_coefs:
-        choice = search(bounds)
-    else:
+    is_limited = not design.is_saturated and design.rank > half.max_coefs
+    if is_limited and not _lacks_fit(design, criterion, peek(half)):
         choice = search(half)
-        if _lacks_fit(design, criterion, choice):
-            choice = search(bounds)
+    else:
+        choice = search(bounds)
 
     modest = _capped(design, bounds, max(int(design.n_obs // 10), 2))
-    if design.n_obs > 2 * len(design.terms) or choice.fits.n_coefs[choice.row] <= modest.max_coefs:
+    is_modest = choice.fits.n_coefs[choice.row] <= modest.max_coefs
+    if is_modest or design.n_obs > 2 * len(design.terms):
         return choice
-    rival = (
-        best_row(design, choice.fits, criterion, modest) if path_has_every_size else search(modest)
-    )
-    return choice if _beats_chance(criterion, choice, rival) else search(modest)
+    return choice if _beats_chance(criterion, choice, peek(modest)) else search(modest)
 
 
 def best_row(design: Design, fits: Fits, criterion: Criterion, bounds: Bounds) -> Choice:

@@ -14,6 +14,7 @@ from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
+from tqdm import tqdm
 
 from .._checks import check_n_jobs
 from .._data._tables import stack_rows
@@ -186,7 +187,8 @@ def score_path(
         for i, fold in enumerate(folds)
     ]
     releases_gil = design.is_least_squares and not design.is_external
-    outcomes = run_tasks(_score_fold, tasks, n_workers, releases_gil=releases_gil)
+    shown = tqdm(tasks, "Folds") if validation.estimator.verbose else tasks
+    outcomes = run_tasks(_score_fold, shown, n_workers, releases_gil=releases_gil)
     counts = np.bincount(np.concatenate([outcome.keys for outcome in outcomes]))
     keys = (counts == len(outcomes)).nonzero()[0]
     if not len(keys):

@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
     complexity: list[tuple[float, ...]]
 
 
-@dataclass
+@dataclass(frozen=True)
 class OneSERule:
     """Choose the simplest candidate whose score is within a standard error of the best.
 
@@ -146,9 +146,12 @@ class OneSERule:
     def _complexity(self, candidates: list[Parameters]) -> list[tuple[float, ...]]:
         if callable(self.complexity):
             values = [np.ravel(self.complexity(parameters)).tolist() for parameters in candidates]
-            return [tuple(_number("its result", part) for part in value) for value in values]
+            return [tuple(_numbers("its result", value)) for value in values]
         signs = self._parameters(candidates).items()
-        return [tuple(sign * _number(n, c.get(n)) for n, sign in signs) for c in candidates]
+        columns = [sign * _numbers(name, [c.get(name) for c in candidates]) for name, sign in signs]
+        return list(zip(*(column.tolist() for column in columns), strict=True)) or [()] * len(
+            candidates
+        )
 
     def _parameters(self, candidates: list[Parameters]) -> dict[str, int]:
         """Return the parameters that set the complexity, with -1 where larger is simpler."""
@@ -169,13 +172,14 @@ def standard_errors(scores: Floats, n_folds: int) -> Floats:
         return scores.std(axis=0, ddof=1) / np.sqrt(n_folds)
 
 
-def _number(name: str, value: Any) -> float:
-    if not is_number(value):
-        raise ValueError(
-            f"OneSERule's complexity needs a number for every candidate, but {name} is {value!r} "
-            "for one. Give complexity as a function of a candidate's parameters."
-        )
-    return value
+def _numbers(name: str, values: list[Any]) -> Floats:
+    for value in {type(value): value for value in values}.values():
+        if not is_number(value):
+            raise ValueError(
+                f"OneSERule's complexity needs a number for every candidate, but {name} is "
+                f"{value!r} for one. Give complexity as a function of a candidate's parameters."
+            )
+    return np.array(values, dtype=np.float64)
 
 
 def _full_name(name: str, candidates: list[Parameters]) -> str:
