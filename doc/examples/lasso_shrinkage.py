@@ -2,8 +2,8 @@
 The lasso's shrinkage, and what the refit undoes
 ================================================
 
-The lasso shrinks the coefficients that it keeps. To predict well it then needs a small penalty, which
-lets in columns that it does not need.
+The lasso shrinks the coefficients that it keeps. To predict well it then needs a small penalty,
+which lets in columns that it does not need.
 """
 
 import matplotlib.pyplot as plt
@@ -30,8 +30,8 @@ CoefficientPathDisplay.from_estimator(model)
 CrossValidationDisplay.from_estimator(LassoRefit(gamma=[0, 0.5, 1], cv=10).fit(X, y))
 
 # %%
-# No refit can mend the choice of columns. Rating and Limit have a correlation of 0.997, and the lasso
-# spends a term on each, where the exact search keeps one.
+# No refit can mend the choice of columns. Rating and Limit have a correlation of 0.997, and the
+# lasso spends a term on each, where the exact search keeps one.
 for model in (LassoRefit(n_features_to_select=4), BestSubsetRegressor(4)):
     rss = model.fit(X, y).path_.deviance[model.best_index_]
     print(f"{type(model).__name__}: RSS {rss:,.0f} with {model.get_feature_names_out()}")

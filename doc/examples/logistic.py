@@ -2,7 +2,8 @@
 A logistic model with factors
 =============================
 
-Risk factors for a low birth weight. Race has three levels: it is one term, and costs two coefficients.
+Risk factors for a low birth weight. Race has three levels: it is one term, and costs two
+coefficients.
 """
 
 import matplotlib.pyplot as plt

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import check_integer, check_n_jobs, check_option
 from .._criteria import Criterion, Sample, check_criterion
+from .._data._dask import is_lazy
 from .._data._design import Design, ModelOptions, build_design
 from .._data._tables import Layout, select_features
 from .._inference import estimate_errors
@@ -159,7 +160,7 @@ class SubsetEstimator(SelectorMixin, BaseEstimator):
     def _checked(self, X: Table) -> Table:
         """Raise scikit-learn's errors if the estimator is not fitted or X has other columns."""
         check_is_fitted(self)
-        if getattr(X, "ndim", 2) == 2 and (hasattr(X, "columns") or hasattr(X, "shape")):
+        if hasattr(X, "shape") and len(X.shape) == 2 and not is_lazy(X):
             validate_data(self, X, reset=False, skip_check_array=True)
         return X
 

@@ -234,7 +234,7 @@ def largest_size(design: Design) -> int:
 
 
 def start_clock(time_limit: float) -> float:
-    """Return the time at which to stop. Compiling the search, on the very first run, does not count."""
+    """Return the time at which to stop. Compiling the search does not count."""
     _load_kernels(with_walk=time_limit < 10)  # a long limit can spare the second that this takes
     return time.time() + time_limit
 
