@@ -17,7 +17,11 @@ exclude_patterns = ["_build", "examples"]
 default_role = "py:obj"
 html_theme = "furo"
 
-autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,SelectorMixin"}
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "BaseEstimator,SelectorMixin",
+    "exclude-members": "set_output,set_fit_request,set_score_request",
+}
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 
@@ -28,4 +32,5 @@ sphinx_gallery_conf = {
     "within_subsection_order": "FileNameSortKey",
     "download_all_examples": False,
     "abort_on_example_error": True,
+    "ignore_repr_types": "Display",
 }

@@ -5,7 +5,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning, UnsetMetadataPassedError
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import make_scorer, mean_absolute_error
 from sklearn.model_selection import (
@@ -213,8 +213,11 @@ def test_routing_through_a_search_and_to_a_scorer():
         weighted = scores("neg_mean_absolute_error")
         assert_allclose(scores(scorer().set_score_request(sample_weight=True)), weighted)
         assert not np.allclose(scores(scorer().set_score_request(sample_weight=False)), weighted)
-        with pytest.raises(UnsetMetadataPassedError):
-            scores(scorer())
+        assert_allclose(scores(scorer()), weighted)
+        assert_allclose(
+            scores(lambda model, X, y: -mean_absolute_error(y, model.predict(X))),
+            scores(scorer().set_score_request(sample_weight=False)),
+        )
 
 
 def test_nested_parallel_use():

@@ -3,7 +3,7 @@ LassoRefit as a pipeline step
 =============================
 
 It picks a few of 65 quadratic features of the diabetes data for a nearest-neighbour model, which
-suffers badly from useless columns. The selection is redone in each outer fold.
+suffers from useless columns. The selection is redone in each outer fold.
 """
 
 from sklearn.datasets import load_diabetes

@@ -26,7 +26,7 @@ powers = PolynomialFeatures(10, include_bias=False).set_output(transform="pandas
 
 # %%
 # The lasso takes whichever powers help, and skips the ones between.
-lasso = make_pipeline(powers, LassoRefit(criterion="bic")).fit(X, y)
+lasso = make_pipeline(powers, LassoRefit(criterion="bic", max_features=2)).fit(X, y)
 print("lasso:", lasso.get_feature_names_out())
 CoefficientPathDisplay.from_estimator(lasso)
 

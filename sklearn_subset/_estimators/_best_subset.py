@@ -309,6 +309,7 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
     """
 
     family = "binomial"
+    score = SubsetPredictor.score
 
     def __init__(
         self,

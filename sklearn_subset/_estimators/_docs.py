@@ -63,7 +63,7 @@ _SECTIONS = {
         verbose : int, default=0
             Whether to show the progress of folds, of an exact search, and of slow walks.""",
     "attributes": """
-        support_ : ndarray of bool of shape (n_features_in_,)
+        support_ : ndarray of bool of shape (n_features,)
             The chosen features.
         n_features_to_select_ : int
             The number of chosen terms.
@@ -81,7 +81,7 @@ _SECTIONS = {
             With ``criterion="cv"``: the result of `cross_validate_path`.
         n_features_in_ : int
             The number of columns of X.
-        feature_names_in_ : ndarray of shape (n_features_in_,)
+        feature_names_in_ : ndarray of shape (n_features,)
             Their names, if X had any.""",
     "walk": """
         direction : {"forward", "backward", "both"}, default="forward"

@@ -118,6 +118,8 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
     ['bmi', 'bp', 's3', 's5']
     """
 
+    score = SubsetPredictor.score
+
     def __init__(
         self,
         alpha: float | None = None,
