@@ -64,6 +64,9 @@ class Heuristics:
         return isinstance(self.model, LeastSquares) and self.terms.are_plain
 
     def _stage(self) -> int:
+        """Return the number of moves to make between looks at the clock."""
+        if not self.model.design.is_least_squares:  # one move may have to fit every candidate
+            return 1
         return 1 + 100_000_000 // (
             self.model.work_per_move + (0 if self._is_compiled else _WORK_PER_SHAKE)
         )
