@@ -14,6 +14,16 @@ HERE = Path(__file__).parent
 SUITES = [module.name for module in pkgutil.iter_modules([str(HERE / "suites")])]
 
 
+def load_kernels():
+    """Compile or load every kernel, so that no timing includes that."""
+    import sklearn_subset as ss
+
+    from .problems import load
+
+    for function in (ss.best_subset_path, ss.stepwise_path, ss.lasso_refit_path):
+        function(*load("iid40"))
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="+", choices=SUITES)
@@ -21,6 +31,7 @@ def main():
     parser.add_argument("--out", type=Path, default=HERE.parent / "doc" / "benchmarks")
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
+    load_kernels()
     for name in arguments.suites:
         rows = []
         for row in importlib.import_module(f"benchmarks.suites.{name}").rows(arguments.seeds):

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn_subset import BestSubsetRegressor, best_subset_path
 
 from ..peers import abess, leaps, lmsubsets, mlxtend
-from ..problems import cases, load
+from ..problems import cases
 from ..timing import Timing, compare, measure, side_by_side
 
 RSS = side_by_side("RSS")
@@ -33,7 +33,6 @@ def count_wins(ours, theirs):
 
 
 def rows(seeds):
-    by_size(*load("iid40"))
     for label, X, y in cases(["credit", "hitters"], seeds):
         ours = measure(partial(by_size, X, y))
         yield compare(label, "all sizes", ours, "leaps", leaps.path(X, y, "exhaustive"), RSS)

@@ -17,7 +17,6 @@ def by_size(X, y, family):
 def rows(seeds):
     models = {"binomial": BestSubsetClassifier(), "poisson": BestSubsetRegressor(family="poisson")}
     for family, model in models.items():
-        by_size(*simulate_glm(family, 5, 0), family)
         X, y = simulate_glm(family, 15, seeds[-1])
         ours, theirs = measure(partial(by_size, X, y, family)), r_stats.enumerate_glm(X, y, family)
         yield compare(

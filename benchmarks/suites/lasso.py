@@ -8,12 +8,11 @@ from sklearn.linear_model import LassoCV
 from sklearn_subset import LassoRefit, lasso_refit_path
 
 from ..peers import glmnet
-from ..problems import cases, load
+from ..problems import cases
 from ..timing import compare, measure
 
 
 def rows(seeds):
-    lasso_refit_path(*load("mid"))
     for label, X, y in cases(["mid", "wide", "tall", "square"], seeds):
         yield compare(
             label,

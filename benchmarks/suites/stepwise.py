@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn_subset import StepwiseSelector, stepwise_path
 
 from ..peers import leaps, r_stats
-from ..problems import cases, load
+from ..problems import cases
 from ..timing import compare, measure, same, side_by_side
 
 
@@ -28,7 +28,6 @@ def support(selector, X, y):
 
 
 def rows(seeds):
-    whole_path(*load("mid"), "forward")
     for label, X, y in cases(["mid", "tall", "square"], seeds):
         for direction in ("forward", "backward"):
             ours, theirs = (

@@ -26,7 +26,7 @@ from ._tree import Tree
 FEW_TERMS = 30
 _SLICE = 5_000_000  # units of work between looks at the clock: a few milliseconds
 _WORK_UNAIDED = 80_000_000  # a search shorter than this gains nothing from local search
-_WORK_ALONE = 100_000_000  # a search shorter than this is not worth sharing
+_WORK_ALONE = 40_000_000  # a search shorter than this is not worth sharing
 _MAX_ROUND_SECONDS = 0.5
 
 
@@ -168,7 +168,7 @@ class ExactSearch:
         with _progress_bar(deadline) if self.verbose else nullcontext() as bar:
             while tree.stack:
                 if searched > _WORK_ALONE and self._n_workers > 1:
-                    seconds = min(0.1 + (time.time() - started) / 8, _MAX_ROUND_SECONDS)
+                    seconds = min(0.15 + (time.time() - started) / 6, _MAX_ROUND_SECONDS)
                     searched += self._share(tree, min(seconds, deadline - time.time()))
                 else:
                     searched += tree.advance(_SLICE)
