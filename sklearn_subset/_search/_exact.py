@@ -212,7 +212,9 @@ class ExactSearch:
         nodes, n_workers = tree.open_nodes(), self._n_workers
         design = self.design.without_rows() if self.design.is_least_squares else self.design
         hands = [nodes[worker::n_workers] for worker in range(min(n_workers, len(nodes)))]
-        tasks = [(design, self._goal.copy(), hand, seconds) for hand in hands]
+        # Threads share this flag, and end the round once one is idle. A process has its own copy.
+        is_any_idle = [len(hands) < n_workers]
+        tasks = [(design, self._goal.copy(), hand, seconds, is_any_idle) for hand in hands]
         results = run_tasks(_explore_for, tasks, n_workers, releases_gil=design.is_least_squares)
         nodes = []
         for goal, left, _ in results:
@@ -249,12 +251,13 @@ def _load_kernels(*, with_walk: bool) -> None:
 
 
 def _explore_for(
-    design: Design, goal: Goal, nodes: list[Node], seconds: float
+    design: Design, goal: Goal, nodes: list[Node], seconds: float, is_any_idle: list[bool]
 ) -> tuple[Goal, list[Node], int]:
     stop, work = time.perf_counter() + seconds, 0
     tree = Tree(design, goal.copy(), nodes)
-    while tree.stack and (not work or time.perf_counter() < stop):
+    while tree.stack and (not work or (time.perf_counter() < stop and not is_any_idle[0])):
         work += tree.advance(_SLICE)
+    is_any_idle[0] = True
     return tree.goal, tree.open_nodes(), work
 
 
