@@ -53,11 +53,8 @@ def coefficient_table(
     names: np.ndarray, intercept: float, coefs: Floats, errors: dict[str, Any]
 ) -> dict[str, np.ndarray]:
     """Tabulate a model's Wald tests, given its coefficient for every coded column."""
-    order, std_error, df = (
-        errors["columns"].argsort(),
-        errors["standard_errors"],
-        errors["residual_df"],
-    )
+    order = errors["columns"].argsort()
+    std_error, df = errors["standard_errors"], errors["residual_df"]
     columns, n_intercepts = errors["columns"][order], len(std_error) - len(order)
     std_error = np.append(std_error[:n_intercepts], std_error[n_intercepts:][order])
     coef = np.append([intercept][:n_intercepts], coefs[columns])

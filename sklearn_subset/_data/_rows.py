@@ -98,12 +98,8 @@ class Rows:
 
     def squared_lengths(self, combinations: Floats, centre: Floats) -> Floats:
         """Return the weighted sum of squares of each column of (X - centre) @ combinations."""
-        total, step = (
-            np.zeros(combinations.shape[1]),
-            max(_BLOCK_VALUES // len(centre), _MIN_BLOCK_ROWS),
-        )
-        for start in range(0, len(self), step):
-            X, _, weight = self.take(slice(start, start + step))
+        total = np.zeros(combinations.shape[1])
+        for X, _, weight in self._chunks(len(centre)):
             squares = (X @ combinations - centre[:-1] @ combinations) ** 2
             total += squares.sum(axis=0) if weight is None else weight @ squares
         return total
@@ -116,9 +112,7 @@ class Rows:
         if len(np.unique(y[: 4 * enough])) >= min(len(self), enough):
             return min(len(self), enough)
         seen: set[tuple[int, float]] = set()
-        step = max(_BLOCK_VALUES // (len(self.columns) + 1), 1)
-        for start in range(0, len(self), step):
-            X, y, _ = self.take(slice(start, start + step))
+        for X, y, _ in self._chunks(len(self.columns) + 1, min_rows=1):
             rows = densify(X) + 0.0  # turns -0.0 into 0.0
             seen.update(zip((hash(row.tobytes()) for row in rows), y, strict=True))
             if len(seen) >= enough:
@@ -138,12 +132,16 @@ class Rows:
 
         return _dask.map_reduce(summarise, merge, self.X, self.y, self.weight)
 
+    def _chunks(
+        self, width: int, min_rows: int = _MIN_BLOCK_ROWS
+    ) -> Iterator[tuple[Matrix, Floats, Floats | None]]:
+        step = max(_BLOCK_VALUES // width, min_rows)
+        return (self.take(slice(start, start + step)) for start in range(0, len(self), step))
+
     def _blocks(self, shift: Floats) -> Iterator[Floats]:
         width = len(shift) + 1
-        step = max(_BLOCK_VALUES // width, _MIN_BLOCK_ROWS)
         block = np.empty((0, width))
-        for start in range(0, len(self), step):
-            X, y, weight = self.take(slice(start, start + step))
+        for X, y, weight in self._chunks(width):
             X = densify(X)
             if len(block) != len(y):
                 block = np.empty((len(y), width), order="F" if X.strides[0] < X.strides[1] else "C")

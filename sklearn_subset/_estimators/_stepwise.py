@@ -1,6 +1,6 @@
 """Forward, backward and two-way stepwise selection."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -334,6 +334,7 @@ class StepwiseSelector(SubsetPredictor):
         criterion = self._criterion(design)
         self._choice["stopped_early"] = True
 
+        @cache  # "auto" may test a walk and then choose it
         def run(within: Bounds) -> Choice:
             fits = path_while_improving(
                 make_model(design), start, self.direction, within, criterion

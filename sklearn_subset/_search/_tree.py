@@ -60,11 +60,10 @@ class Tree:
                 *nodes, top = item.open_nodes()
                 culprit = item.culprit
                 self.stack += nodes
-                self.stack += (
-                    self._split(top, culprit)
-                    if culprit is not None and top.free[culprit]
-                    else [top]
-                )
+                if culprit is not None and top.free[culprit]:
+                    self.stack += self._split(top, culprit)
+                else:
+                    self.stack.append(top)
         return work
 
     def open_nodes(self) -> list[Node]:
@@ -75,12 +74,8 @@ class Tree:
         return [node for node in nodes if (node.bounds < self.goal.pool.limits).any()]
 
     def _expand(self, node: Node) -> list[Node] | list[KernelRun]:
-        design, terms, ranks, limits = (
-            self.design,
-            self.design.terms,
-            self._ranks,
-            self.goal.pool.limits,
-        )
+        design, terms, ranks = self.design, self.design.terms, self._ranks
+        limits = self.goal.pool.limits
         fixed, bounds = node.fixed, node.bounds.copy()
         ranks.move_to(fixed)
         adds_rank = node.free[terms.term_of_column] & (ranks.state.norm > ranks.source.tolerance)
@@ -123,12 +118,8 @@ class Tree:
         return self._split(node, int(moves[after.argmin()]))
 
     def _expand_tall(self, node: Node, slot: int, obstacle: int | None) -> list[Node]:
-        terms, limits, large, bounds = (
-            self.design.terms,
-            self.goal.pool.limits,
-            self._large,
-            node.bounds,
-        )
+        terms, large = self.design.terms, self._large
+        limits, bounds = self.goal.pool.limits, node.bounds
         everything, moves = node.fixed | node.free, node.free.nonzero()[0]
         large.move_to(everything)
         np.maximum(bounds, self.goal.loss(large.deviance), out=bounds)
@@ -165,10 +156,8 @@ class Tree:
         large = self._large
         if everything.tobytes() != self._exits_of or np.isnan(self._exits[0, moves]).any():
             rise = np.maximum(large.outlook(moves).deviance - large.deviance, 0)
-            self._exits_of, self._exits = (
-                everything.tobytes(),
-                np.full((2, len(everything)), np.nan),
-            )
+            self._exits_of = everything.tobytes()
+            self._exits = np.full((2, len(everything)), np.nan)
             # Ill-conditioned columns leave the rise with few correct digits.
             self._exits[:, moves] = (
                 self.goal.loss(large.deviance + 0.9999 * rise),
