@@ -49,3 +49,7 @@ def check_flag(name: str, value: Any) -> None:
 def check_n_jobs(value: Any) -> None:
     if value is not None and not (is_integer(value) and value != 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0; got {value!r}.")
+
+
+def check_verbose(value: Any) -> None:
+    check_integer("verbose", int(value) if isinstance(value, bool) else value)

@@ -1,5 +1,6 @@
 """The one place that hands work to joblib."""
 
+import threading
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, TypeVar
@@ -30,9 +31,38 @@ def run_tasks(
     """Call `function` on each tuple of arguments, and return the results in order."""
     if n_workers == 1:
         return [function(*task) for task in tasks]
-    parallel = Parallel(n_workers, prefer="threads" if releases_gil else "processes")
-    # joblib caps the BLAS threads of its worker processes, but not of its threads.
-    blas = _thread_pools().select(user_api="blas")
-    allowed = min((pool["num_threads"] for pool in blas.info()), default=1)
-    with blas.limit(limits=max(1, min(allowed, cpu_count() // n_workers))):
+    # Processes are joblib's default. Asking for them would clash with require="sharedmem".
+    parallel = Parallel(n_workers, prefer="threads" if releases_gil else None)
+    _BLAS_CAP.acquire(n_workers)
+    try:
         return parallel(delayed(function)(*task) for task in tasks)
+    finally:
+        _BLAS_CAP.release()
+
+
+class _BlasCap:
+    """Shares the cores among joblib's threads, which joblib does only for its processes.
+
+    The cap is process-wide, so of several loops at once the first sets it and the last lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._n_loops = 0
+
+    def acquire(self, n_workers: int) -> None:
+        with self._lock:
+            if not self._n_loops:
+                blas = _thread_pools().select(user_api="blas")
+                allowed = min((pool["num_threads"] for pool in blas.info()), default=1)
+                self._limiter = blas.limit(limits=max(1, min(allowed, cpu_count() // n_workers)))
+            self._n_loops += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._n_loops -= 1
+            if not self._n_loops:
+                self._limiter.restore_original_limits()
+
+
+_BLAS_CAP = _BlasCap()

@@ -1,22 +1,82 @@
 """The sequence of models that every search returns."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ._checks import is_integer
-from ._criteria import Criterion, Sample
-from ._data._design import Design
-from ._data._tables import Layout, apply_layout, linear_predictor
-from ._families import FAMILIES
-from ._fits import Coefficients, Fits, LassoFits
+from ._criteria._criterion import Criterion
+from ._criteria._sample import Sample
+from ._data._layout import Layout
+from ._data._terms import TermNames, effects_of
+from ._models._fits import Coefficients, Fits
+from ._problem._design import Design, Problem
+from ._search._search import Path
+from ._storage import Stored, storable
 from ._typing import Floats, Mask, Table
 
 if TYPE_CHECKING:
     import pandas
 
 
-class SubsetPath:
+@storable
+@dataclass(frozen=True)
+class LinearFits:
+    sample: Sample
+    coefs: Coefficients  # by coded column
+    refit_deviance: Floats  # what the criteria judge
+    spreads: Floats  # the standard deviations of the columns in use, for plots
+    lasso_and_refit: tuple[Floats, ...] = ()
+
+
+@storable
+@dataclass(frozen=True)
+class Details:
+    """What a path knows besides its public arrays, for the estimators and the reports."""
+
+    layout: Layout
+    term_names: TermNames
+    packed_models: np.ndarray  # a bit for each term
+    linear: LinearFits | None  # None if another estimator fits the models
+    scores: Floats | None = None  # (n_splits, n_models), if they judged a walk
+
+    def models(self, rows: Any = slice(None)) -> Mask:
+        return np.unpackbits(self.packed_models[rows], axis=-1).view(bool)
+
+    def effects(self, rows: Any = slice(None)) -> Mask:
+        return effects_of(self.models(rows), self.term_names.term_of_effect)
+
+    def supports(self, rows: Any = slice(None)) -> Mask:
+        return self.layout.features_of(self.effects(rows))
+
+    @property
+    def n_terms(self) -> int:
+        return int(self.term_names.term_of_effect.max()) + 1
+
+    @property
+    def fits(self) -> LinearFits:
+        if self.linear is None:
+            raise ValueError("A path found with estimator= has no coefficients or criteria.")
+        return self.linear
+
+    def coefs(self, rows: Any = slice(None)) -> Floats:
+        """Return coefficients for every coded column."""
+        columns, values, _ = self.fits.coefs
+        coefs = np.zeros((*values[rows].shape[:-1], self.layout.widths.sum()))
+        coefs[..., columns] = values[rows]
+        return coefs
+
+    def usual_criteria(self) -> list[str]:
+        if self.linear is None or self.linear.sample.has_doubtful_weights:
+            return []
+        sample = self.linear.sample
+        if not sample.family.is_least_squares:
+            return ["aic", "bic"]
+        return ["adjr2", "aic" if np.isnan(sample.full_variance) else "cp", "bic"]
+
+
+class SubsetPath(Stored):
     """The models that a search found, one per row.
 
     Get one from `best_subset_path`, `stepwise_path` or `lasso_refit_path`, or as the `path_` of a
@@ -35,9 +95,10 @@ class SubsetPath:
         The residual deviance, which for least squares is the residual sum of squares.
     proven : ndarray of bool of shape (n_models,)
         Whether an exact search proved that the model is the best of its size or, in a later row
-        of the same size, the next best or the best by the criterion.
+        of the same size, the next best. Where terms differ in width, the criterion ranks them.
     lower_bounds : ndarray of shape (n_models,)
-        A deviance that no model could beat to take this row. It is 0 without an exact search.
+        A deviance that no model with as many coefficients could beat to take this row. It is 0
+        without an exact search.
     alphas : ndarray of shape (n_models,) or None
         The lasso's penalties.
 
@@ -53,31 +114,24 @@ class SubsetPath:
     5
     """
 
-    def __init__(self, design: Design, fits: Fits) -> None:
-        # Only arrays and built-in types are stored, so that a pickle outlives private classes.
-        self.sizes, self.n_coefs, self.deviance = fits.sizes, fits.n_coefs, fits.deviance
-        self.intercepts = fits.coefs.intercepts
-        self.proven = np.zeros(len(fits.models), dtype=bool)
-        self.lower_bounds: Floats = np.zeros(len(fits.models))
-        self.alphas: Floats | None = None
-        self._models = np.packbits(fits.models, axis=1)
-        self._term_of_feature = design.terms.term_of_feature
-        self._columns, self._values = design.terms.columns[fits.coefs.columns], fits.coefs.values
-        self._layout = design.layout._asdict()
-        self._sample = None if design.is_external else Sample.of(design)._asdict()
-        self._refit_deviance = fits.deviance
-        self._spreads = np.empty(0)  # of the columns in use, for plots
-        if not design.is_external:
-            scaling = design.reduced.scaling
-            self._spreads = scaling.length[fits.coefs.columns] / scaling.total_weight**0.5
-        self._lasso_and_refit: tuple[Floats, ...] = ()
-
-    @classmethod
-    def _of_lasso(cls, design: Design, fits: LassoFits, gamma: float) -> "SubsetPath":
-        path = cls(design, fits.blend(np.array([gamma], dtype=np.float64)))
-        path.alphas, path._refit_deviance = fits.alphas, fits.refits.deviance
-        path._lasso_and_refit = fits.coefs.values, fits.refits.coefs.values
-        return path
+    def __init__(self, problem: Problem, path: Path, sample: Sample | None) -> None:
+        subsets, n_models = path.subsets, len(path.subsets)
+        self.sizes = subsets.sizes
+        self.proven = np.zeros(n_models, dtype=bool) if path.proven is None else path.proven
+        self.lower_bounds = np.zeros(n_models) if path.lower_bounds is None else path.lower_bounds
+        self.alphas = None if path.lasso is None else path.lasso.alphas
+        linear = None
+        if isinstance(subsets, Fits):
+            assert isinstance(problem, Design)
+            assert sample is not None
+            self.n_coefs, self.deviance = subsets.n_coefs, subsets.deviance
+            self.intercepts = subsets.coefs.intercepts
+            linear = _describe_fits(problem, path, subsets.coefs, sample)
+        else:
+            self.n_coefs = subsets.models @ problem.terms.widths
+            self.deviance, self.intercepts = np.full((2, n_models), np.nan)
+        packed = np.packbits(subsets.models, axis=1)
+        self._details = Details(problem.layout, problem.terms.names, packed, linear, path.scores)
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -88,22 +142,22 @@ class SubsetPath:
     @property
     def feature_names(self) -> np.ndarray:
         """The name of each input feature: ``x0``, ``x1`` and so on for an array."""
-        return Layout(**self._layout).feature_names()
+        return self._details.layout.features.array()
 
     @property
     def coef_names(self) -> np.ndarray:
         """The name of each column of `coefs`. A factor has one per level after its first."""
-        return Layout(**self._layout).coef_names()
+        return self._details.layout.coef_names()
 
     @property
     def supports(self) -> Mask:
         """The input features of each model, of shape (n_models, n_features)."""
-        return self._supports(slice(None))
+        return self._details.supports()
 
     @property
     def coefs(self) -> Floats:
         """The coefficients of each model, of shape (n_models, n_coded_columns)."""
-        return self._coefs(slice(None))
+        return self._details.coefs()
 
     def features(self, index: int) -> list[str]:
         """Name the input features of one model.
@@ -118,7 +172,23 @@ class SubsetPath:
         list of str
             The names, in the order of the columns of X.
         """
-        return list(map(Layout(**self._layout).name_of, self._supports(index).nonzero()[0]))
+        names = self._details.layout.features
+        return [names[feature] for feature in self._details.supports(index).nonzero()[0]]
+
+    def terms(self, index: int) -> list[str]:
+        """Name the terms of one model: its features, groups, or terms of the formula.
+
+        Parameters
+        ----------
+        index : int
+            The model's row.
+
+        Returns
+        -------
+        list of str
+            The names, in the order of the columns of X or of the formula.
+        """
+        return self._details.term_names(self._details.models(index).nonzero()[0].tolist())
 
     def criterion(self, name: str | float) -> Floats:
         """Compute a criterion for every model. On a lasso path it is that of the refit.
@@ -133,8 +203,8 @@ class SubsetPath:
         ndarray of shape (n_models,)
             Lower is better, except for ``"adjr2"``.
         """
-        criterion = Criterion(name, self._require_fits())
-        return criterion.value(self._refit_deviance, self.n_coefs, self.sizes)
+        fits = self._details.fits
+        return Criterion(name, fits.sample).value(fits.refit_deviance, self.n_coefs, self.sizes)
 
     def index_of(self, size: int) -> int:
         """Find the first model of a size.
@@ -173,10 +243,15 @@ class SubsetPath:
         """
         if not (index is None or (is_integer(index) and -len(self) <= index < len(self))):
             raise ValueError(f"index must be None or a row below {len(self)}; got {index!r}.")
-        family, layout = FAMILIES[self._require_fits().family], Layout(**self._layout)
-        coefs = Coefficients(self._columns, self._values, self.intercepts)
-        coefs = coefs if index is None else coefs.take(np.array([index]))
-        mean = family.mean(linear_predictor(apply_layout(X, layout), layout, *coefs))
+        details, rows = self._details, slice(None) if index is None else np.array([index])
+        coefs = details.fits.coefs.take(rows)
+        effects = details.effects(rows).max(axis=0)
+        is_used = effects[details.layout.effect_of_column[coefs.columns]]
+        coded = details.layout.code(X, effects)
+        eta = coded.linear_predictor(
+            coefs.columns[is_used], coefs.values[..., is_used], coefs.intercepts
+        )
+        mean = details.fits.sample.family.mean(eta)
         return mean if index is None else mean[:, 0]
 
     def to_frame(self) -> "pandas.DataFrame":
@@ -185,39 +260,38 @@ class SubsetPath:
         Returns
         -------
         pandas.DataFrame
-            One row per model, with its size, deviance, criteria and features.
+            One row per model, with its size, deviance, criteria and features, and its terms if
+            those are not the same.
         """
         import pandas
 
-        features = [tuple(self.features(index)) for index in range(len(self))]
-        return pandas.DataFrame(self._table() | {"proven": self.proven, "features": features})
+        table = tabulate(self) | {"proven": self.proven}
+        table["features"] = [tuple(self.features(index)) for index in range(len(self))]
+        terms = [tuple(self.terms(index)) for index in range(len(self))]
+        return pandas.DataFrame(table if terms == table["features"] else table | {"terms": terms})
 
-    def _table(self) -> dict[str, Any]:
-        table: dict[str, Any] = {} if self.alphas is None else {"alpha": self.alphas}
-        table |= {"size": self.sizes, "n_coefs": self.n_coefs}
-        if self._sample is not None:
-            table["deviance"] = self.deviance
-        return table | {name: self.criterion(name) for name in self._usual_criteria()}
 
-    def _usual_criteria(self) -> list[str]:
-        if self._sample is None or self._sample["has_doubtful_weights"]:
-            return []
-        if self._sample["family"] != "gaussian":
-            return ["aic", "bic"]
-        return ["adjr2", "aic" if np.isnan(self._sample["full_variance"]) else "cp", "bic"]
+def details_of(path: SubsetPath) -> Details:
+    return path._details
 
-    def _require_fits(self) -> Sample:
-        if self._sample is None:
-            raise ValueError("A path found with estimator= has no coefficients or criteria.")
-        return Sample(**self._sample)
 
-    def _supports(self, rows: int | slice) -> Mask:
-        terms = self._term_of_feature
-        return np.unpackbits(self._models[rows], axis=-1).view(bool)[..., terms] & (terms >= 0)
+def tabulate(path: SubsetPath) -> dict[str, Any]:
+    """Return the numbers that describe each model."""
+    details = details_of(path)
+    table: dict[str, Any] = {} if path.alphas is None else {"alpha": path.alphas}
+    table |= {"size": path.sizes, "n_coefs": path.n_coefs}
+    if details.linear is not None:
+        table["deviance"] = path.deviance
+    table |= {name: path.criterion(name) for name in details.usual_criteria()}
+    return table if details.scores is None else table | {"cv_score": details.scores.mean(axis=0)}
 
-    def _coefs(self, rows: int | slice) -> Floats:
-        self._require_fits()
-        values = self._values[rows]
-        coefs = np.zeros((*values.shape[:-1], len(Layout(**self._layout).feature_of_column())))
-        coefs[..., self._columns] = values
-        return coefs
+
+def _describe_fits(design: Design, path: Path, coefs: Coefficients, sample: Sample) -> LinearFits:
+    scaling = design.squares.reduced.scaling
+    return LinearFits(
+        sample,
+        coefs._replace(columns=design.terms.columns[coefs.columns]),
+        path.fits.deviance,
+        scaling.length[coefs.columns] / scaling.total_weight**0.5,
+        () if path.lasso is None else (path.lasso.coefs.values, path.lasso.refits.coefs.values),
+    )

@@ -26,7 +26,7 @@ from sklearn_subset import (
     cross_validate_path,
     selection_stability,
 )
-from sklearn_subset._search import _exact
+from sklearn_subset._search.exact import _explorer
 
 from . import data
 
@@ -39,9 +39,11 @@ def hard_problem(p=50):
 @pytest.fixture
 def rounds(monkeypatch):
     """Share even a short search among the workers, and note each round."""
-    seen, run_tasks = [], _exact.run_tasks
-    monkeypatch.setattr(_exact, "_WORK_ALONE", 0)
-    monkeypatch.setattr(_exact, "run_tasks", lambda *a, **k: seen.append(a) or run_tasks(*a, **k))
+    seen, run_tasks = [], _explorer.run_tasks
+    monkeypatch.setattr(_explorer, "_WORK_ALONE", 0)
+    monkeypatch.setattr(
+        _explorer, "run_tasks", lambda *a, **k: seen.append(a) or run_tasks(*a, **k)
+    )
     return seen
 
 

@@ -1,1 +1,1 @@
-"""From what users pass in to a design whose rows have been reduced."""
+"""Reading and coding input, grouping it into terms, and reducing its rows."""

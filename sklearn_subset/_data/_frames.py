@@ -1,8 +1,8 @@
-"""Coding a pandas or polars frame as numbers, with one dummy per level after the first."""
+"""Reading the columns of a pandas, polars or pyarrow frame, or of a matrix, as variables."""
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterable
 from numbers import Number
 from typing import Any
 
@@ -11,137 +11,180 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._typing import Ints, Matrix
-from ._labels import label_of, text_levels, unique_labels
+from .._typing import Matrix
+from ._labels import check_text, is_marker, label_of
+from ._tables import Frame
+from ._variables import GAP, Labels, Numbers, SparseNumbers, Variable
 
-Frame = nw.DataFrame[Any]
 Series = narwhals.Series[Any]
-# By position: the levels of each column that is not numeric. An unread column has none.
-Levels = dict[int, list[str]]
 
-_UNNAMED = re.compile(r"Unnamed: 0|")
-_SPARSE_FROM = 10_000_000
+_UNNAMED = re.compile(r"Unnamed: \d+|_duplicated_\d+|")
 
 
-def code_frame(
-    frame: Frame, levels: Levels | None, unread: Collection[int]
-) -> tuple[Matrix, Levels]:
-    """Code `frame` with the given levels or, if there are none yet, with those that it holds."""
-    learning = levels is None
-    levels = {} if levels is None else levels
-    schema = frame.schema
-    if learning and 0 not in unread:
-        _refuse_saved_index(frame)
-    if not levels and all(dtype.is_float() or dtype.is_integer() for dtype in schema.values()):
-        numbers = frame.to_numpy()
-        if numbers.dtype.kind in "fiu":
-            return numbers, levels
+def as_one_matrix(table: Frame | Matrix) -> Matrix | None:
+    """Return a table whose columns all hold plain numbers as a matrix, which is often no copy."""
+    if not isinstance(table, nw.DataFrame):
+        return table
+    if not all(dtype.is_float() or dtype.is_integer() for dtype in table.schema.values()):
+        return None
+    numbers = table.to_numpy()
+    return numbers if numbers.dtype.kind in "fiu" else None
 
-    parts = []
-    for position, (column, dtype) in enumerate(
-        zip(frame.iter_columns(), schema.values(), strict=True)
-    ):
-        if position in levels:
-            parts.append(_codes(column, column.to_list(), levels[position]))
-        elif dtype.is_numeric() or dtype == nw.Boolean or _holds_numbers(column, dtype):
-            parts.append(_numbers(column))
-        elif not learning:
+
+def read_variables(
+    table: Frame | Matrix, positions: Iterable[int], *, markers_are_gaps: bool = False
+) -> list[Variable]:
+    """Read columns for a fit, and refuse those that are neither numbers nor a factor."""
+    if not isinstance(table, nw.DataFrame):
+        return _matrix_columns(table, positions)
+    variables: list[Variable] = []
+    for column in _frame_columns(table, positions):
+        numbers = _read_numbers(column)
+        variables.append(_read_factor(column, markers_are_gaps) if numbers is None else numbers)
+    return variables
+
+
+def reread_variables(
+    table: Frame | Matrix, positions: list[int], are_factors: list[bool]
+) -> list[Variable]:
+    """Read columns of new rows as the kinds that they were in the fit."""
+    if not isinstance(table, nw.DataFrame):
+        if any(are_factors):
+            raise ValueError("The model was fitted on a frame with factors, so X must be a frame.")
+        return _matrix_columns(table, positions)
+    variables: list[Variable] = []
+    for column, is_factor in zip(_frame_columns(table, positions), are_factors, strict=True):
+        variable = read_labels(column.to_list()) if is_factor else _read_numbers(column)
+        if variable is None:
             raise ValueError(
-                f"Column {column.name!r} held numbers in fit, but now has type {dtype}; "
-                f"one value is {column[0]!r}. Convert it to numbers."
+                f"Column {column.name!r} held numbers in fit, but now has type {column.dtype}; "
+                f"one value is {column.drop_nulls()[0]!r}. Convert it to numbers."
             )
-        else:
-            values = column.to_list()
-            levels[position] = [] if position in unread else _find_levels(column, dtype, values)
-            parts.append(_codes(column, values, levels[position]))
-    return _assemble(parts, levels), levels
+        variables.append(variable)
+    return variables
 
 
-def count_coded_columns(n_features: int, levels: Levels) -> Ints:
-    widths = np.ones(n_features, dtype=np.int64)
-    for position, labels in levels.items():
-        widths[position] = max(len(labels) - 1, 0)
-    return widths
+def read_labels(values: list[Any], order: list[Any] | None = None) -> Labels:
+    """Code values by their place in `order`, or else in sorted order. A blank is a gap."""
+    spelt = {value: label_of(value) for value in set(values) if not is_null(value)}
+    present = set(spelt.values()) - {""}
+    if order is None:
+        labels = sorted(present)
+    else:
+        labels = [label for label in dict.fromkeys(map(label_of, order)) if label in present]
+    place = {label: code for code, label in enumerate(labels)}
+    code_of = _Codes({value: place.get(label, GAP) for value, label in spelt.items()})
+    return Labels(np.fromiter(map(code_of.__getitem__, values), np.int64, len(values)), labels)
 
 
-def _refuse_saved_index(frame: Frame) -> None:
-    name = frame.columns[0]
-    if isinstance(name, str) and _UNNAMED.fullmatch(name):
-        first = frame.get_column(name)
+def is_null(value: Any) -> bool:
+    is_itself = value == value  # false for NaN and NaT, and no bool at all for pandas' NA
+    return value is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)
+
+
+def empty_rows(table: Frame | Matrix, rows: np.ndarray) -> np.ndarray:
+    """Mark which of some rows have no value in any column."""
+    if sparse.issparse(table):
+        return np.zeros(len(rows), dtype=bool)
+    if not isinstance(table, nw.DataFrame):
+        return np.isnan(table[rows]).all(axis=1)
+    return np.array([not filled_cells(table, row) for row in rows.tolist()], dtype=bool)
+
+
+def filled_cells(frame: Frame, row: int) -> list[Any]:
+    return [value for value in frame.row(row) if not is_null(value) and label_of(value)]
+
+
+def refuse_stray_header(frame: Frame, positions: list[int]) -> None:
+    """Refuse column names that show a saved row index, or a title read as the header."""
+    names = frame.columns
+    unnamed = [j for j in positions if isinstance(names[j], str) and _UNNAMED.fullmatch(names[j])]
+    if len(unnamed) > 1 and len(unnamed) >= len(names) - 1:
+        raise ValueError(
+            f"The columns have no names, only {names[unnamed[-1]]!r} and the like: a title row or "
+            "an empty row was read as the header row. Skip it (skiprows in read_csv)."
+        )
+    if unnamed[:1] == [0]:
+        first = frame.get_column(names[0])
         if first.dtype.is_integer() and first.n_unique() == len(first):
             raise ValueError(
-                f"Column {name!r} has no name and a different whole number in each row, such as "
-                f"{first[0]}: it looks like a saved row index. Drop it, exclude it or name it."
+                f"Column {names[0]!r} has no name and a different whole number in each row, such "
+                f"as {first[0]}: it looks like a saved row index. Drop it, exclude it or name it."
             )
 
 
-def _holds_numbers(column: Series, dtype: Any) -> bool:
-    return dtype == nw.Object and all(
-        isinstance(value, Number | np.bool_) for value in column.drop_nulls().to_list()
-    )
+class _Codes(dict[Any, int]):
+    def __missing__(self, value: Any) -> int:  # each NaN is a key of its own
+        return GAP
 
 
-def _numbers(column: Series) -> np.ndarray:
-    values = column.to_numpy()
-    if values.dtype == object:
-        _refuse_missing(column)
-    return values.astype(np.float64, copy=False)
+def _frame_columns(frame: Frame, positions: Iterable[int]) -> list[Series]:
+    names = frame.columns
+    return [_plain(frame.get_column(names[position])) for position in positions]
 
 
-def _refuse_missing(column: Series) -> None:
-    if column.null_count():
-        raise ValueError(
-            f"Column {column.name!r} has a missing value (NaN or null) in row "
-            f"{column.is_null().arg_true()[0]}. Fill in or drop the incomplete and empty rows."
+def _plain(column: Series) -> Series:
+    """Turn an Arrow dictionary inside pandas, or sparse text, into an ordinary column."""
+    native = column.to_native()
+    if not nw.dependencies.is_pandas_series(native):
+        return column
+    if hasattr(native.dtype, "pyarrow_dtype") and column.dtype == nw.Categorical:
+        pyarrow = nw.dependencies.get_pyarrow()
+        return nw.from_native(
+            pyarrow.array(native).to_pandas().rename(native.name), series_only=True
         )
+    if hasattr(native.dtype, "fill_value") and native.dtype.kind not in "fiub":
+        return nw.from_native(native.sparse.to_dense(), series_only=True)
+    return column
 
 
-def _find_levels(column: Series, dtype: Any, values: list[Any]) -> list[str]:
-    is_category = dtype in (nw.Categorical, nw.Enum)
-    is_text = dtype == nw.String or (dtype == nw.Object and any(isinstance(v, str) for v in values))
-    if not (is_category or is_text):
+def _matrix_columns(matrix: Matrix, positions: Iterable[int]) -> list[Variable]:
+    if not sparse.issparse(matrix):
+        return [Numbers(matrix[:, j].astype(np.float64)) for j in positions]
+    matrix = matrix.tocsc()
+    spans = [slice(matrix.indptr[j], matrix.indptr[j + 1]) for j in positions]
+    return [SparseNumbers(matrix.data[s], matrix.indices[s], matrix.shape[0]) for s in spans]
+
+
+def _read_numbers(column: Series) -> Numbers | None:
+    """Return the column's numbers, or None if it holds anything else."""
+    dtype, native = column.dtype, column.to_native()
+    if hasattr(getattr(native, "dtype", None), "fill_value"):  # sparse, in pandas
+        values = native.to_numpy(np.float64)
+        rows = values.nonzero()[0]
+        return SparseNumbers(values[rows], rows, len(values))
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        values = column.to_numpy()
+        if values.dtype != object:
+            return Numbers(values.astype(np.float64, copy=False))
+    elif dtype != nw.Object and column.null_count() < len(column):
+        return None
+    cells = [np.nan if is_null(value) else value for value in column.to_list()]
+    if not all(isinstance(value, Number | np.bool_) for value in cells):
+        return None
+    return Numbers(np.array(cells, dtype=np.float64))
+
+
+def _read_factor(column: Series, markers_are_gaps: bool) -> Labels:
+    dtype, values = column.dtype, column.to_list()
+    if dtype in (nw.Categorical, nw.Enum):
+        # A plain polars or Arrow dictionary is in whatever order its values came.
+        is_ordered = dtype == nw.Enum or column.implementation.is_pandas_like()
+        return read_labels(values, column.cat.get_categories().to_list() if is_ordered else None)
+    if not (dtype == nw.String or (dtype == nw.Object and any(isinstance(v, str) for v in values))):
         raise ValueError(
             f"Column {column.name!r} has type {dtype}; one value is {values[0]!r}. Convert it to "
             "numbers (a date to days since a start, say) or to a categorical type, or exclude it."
         )
     counts = Counter(values)
-    if not all(isinstance(value, str) for value in counts):
-        _refuse_missing(column)
-    if is_text:
-        return text_levels(str(column.name), counts)
-    if dtype == nw.Categorical and column.implementation.is_polars():  # its order is incidental
-        return sorted(unique_labels(counts))
-    return unique_labels(v for v in column.cat.get_categories().to_list() if v in counts)
-
-
-def _codes(column: Series, values: list[Any], labels: list[str]) -> Ints:
-    if not labels:
-        return np.zeros(len(values), dtype=np.int64)
-    known = {label: code for code, label in enumerate(labels)}
-    codes = {value: known.get(label_of(value), -1) for value in dict.fromkeys(values)}
-    for value, code in codes.items():
-        if code < 0:
-            _refuse_missing(column)
-            raise ValueError(f"Column {column.name!r} has the level {value!r}, not seen in fit.")
-    return np.fromiter(map(codes.__getitem__, values), np.int64, len(values))
-
-
-def _assemble(parts: list[np.ndarray], levels: Levels) -> Matrix:
-    widths = count_coded_columns(len(parts), levels)
-    starts = np.cumsum(widths) - widths
-    shape = len(parts[0]), int(widths.sum())
-    rows = np.arange(shape[0])
-    entries = []
-    for position, (part, start) in enumerate(zip(parts, starts, strict=True)):
-        if position in levels:
-            marked = np.flatnonzero(part)
-            entries.append((marked, start + part[marked] - 1, np.ones(len(marked))))
-        else:
-            entries.append((rows, start, part))
-    if shape[0] * shape[1] > _SPARSE_FROM and shape[1] > 10 * len(parts):
-        row, column, value = np.hstack([np.broadcast_arrays(*entry) for entry in entries])
-        return sparse.csr_array((value, (row.astype(int), column.astype(int))), shape)
-    coded = np.zeros(shape, order="F")
-    for row, column, value in entries:
-        coded[slice(None) if row is rows else row, column] = value
-    return coded
+    for value in list(counts):
+        if is_null(value) or not label_of(value):
+            del counts[value]
+    markers = [value for value in counts if is_marker(label_of(value))]
+    if not (markers and markers_are_gaps):
+        check_text(str(column.name), counts, values)
+        return read_labels(values)
+    for marker in markers:
+        del counts[marker]
+    check_text(str(column.name), counts, values)
+    return read_labels(values, sorted(map(label_of, counts)))

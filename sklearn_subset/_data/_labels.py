@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 _NUMBER = re.compile(
@@ -21,8 +20,9 @@ _DATE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _CODE = re.compile(r"\d{1,2}")
-_MISSING = {"", "?", "-", "--", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
+_MARKERS = {"?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"}
 _MAX_CODES = 12
+_EDGE_ROWS = 5
 _KEEP_OR_DROP = "If it is a factor, cast it to a categorical type; else drop or exclude it."
 
 
@@ -33,26 +33,34 @@ def label_of(value: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
-def unique_labels(values: Iterable[Any]) -> list[str]:
-    return list(dict.fromkeys(map(label_of, values)))
+def is_marker(label: str) -> bool:
+    """Whether a label is one of the ways in which people write a missing value."""
+    return label.casefold() in _MARKERS
 
 
-def text_levels(column: str, counts: Counter[Any]) -> list[str]:
-    """Return the sorted levels of a text column, given how often each value occurs."""
-    levels = sorted(unique_labels(counts))
-    problem = _diagnose(column, counts, levels)
+def loose_spelling(label: str) -> str:
+    letters = filter(str.isprintable, unicodedata.normalize("NFKC", label))
+    return "".join(letters).casefold().rstrip(".,;")
+
+
+def check_text(column: str, counts: Counter[Any], values: list[Any]) -> None:
+    """Refuse a text column that is probably no factor. `counts` leaves out its gaps."""
+    problem = _diagnose(counts, values)
     if problem:
         if ";" in column or "\t" in column:
             problem += " Its name suggests a file read with the wrong separator."
         raise ValueError(f"Column {column!r} {problem}")
-    return levels
 
 
-def _diagnose(column: str, counts: Counter[Any], levels: list[str]) -> str | None:
-    n_rows = counts.total()
+def _diagnose(counts: Counter[Any], values: list[Any]) -> str | None:
+    labels = {value: label_of(value) for value in counts}
+    levels = sorted(set(labels.values()))
+    n_values = sum(n for value, n in counts.items() if not is_marker(labels[value]))
 
     def most_match(pattern: re.Pattern[str]) -> bool:
-        return 2 * sum(n for v, n in counts.items() if pattern.fullmatch(label_of(v))) > n_rows
+        return (
+            2 * sum(n for value, n in counts.items() if pattern.fullmatch(labels[value])) > n_values
+        )
 
     if most_match(_DATE):
         date = next(filter(_DATE.fullmatch, levels))
@@ -60,25 +68,21 @@ def _diagnose(column: str, counts: Counter[Any], levels: list[str]) -> str | Non
     # A reader turns bare digits into numbers, so "1", "2", "3" were made text on purpose.
     are_codes = len(levels) <= _MAX_CODES and all(_CODE.fullmatch(str(v)) for v in counts)
     if not are_codes and most_match(_NUMBER):
-        value = max(counts, key=_oddness)
+        return _describe_numbers(max(counts, key=_oddness), counts, values)
+    if n_values >= 8 and len(levels) > 0.9 * len(values):
         return (
-            f"is text but mostly holds numbers; one value is {value!r}. Convert it to numbers: "
-            "check the decimal mark, the missing-value marker, stray spaces and the header row "
-            f"that the file was read with. {_KEEP_OR_DROP}"
-        )
-    if n_rows >= 8 and len(levels) > 0.9 * n_rows:
-        return (
-            f"looks like an identifier: {len(levels)} different values in {n_rows} rows, "
+            f"looks like an identifier: {len(levels)} different values in {len(values)} rows, "
             f"such as {levels[0]!r}. {_KEEP_OR_DROP}"
         )
     spellings: dict[str, str] = {}
     for level in levels:
-        if level in _MISSING:
+        if is_marker(level):
             return (
-                f"holds {level!r}, which looks like a missing value. Fill it in or drop those "
-                "rows. If it is a level, cast the column to a categorical type."
+                f"holds {level!r}, which looks like a missing value. Read it as one (na_values in "
+                "read_csv), or use missing='indicator'. If it is a level, cast the column to a "
+                "categorical type."
             )
-        other = spellings.setdefault(_loose_spelling(level), level)
+        other = spellings.setdefault(loose_spelling(level), level)
         if other != level:
             return (
                 f"holds both {other!r} and {level!r}. Spell them alike or, if they differ, "
@@ -87,9 +91,20 @@ def _diagnose(column: str, counts: Counter[Any], levels: list[str]) -> str | Non
     return None
 
 
-def _loose_spelling(level: str) -> str:
-    letters = filter(str.isprintable, unicodedata.normalize("NFKC", level))
-    return "".join(letters).casefold().rstrip(".,;")
+def _describe_numbers(odd: Any, counts: Counter[Any], values: list[Any]) -> str:
+    label = label_of(odd)
+    if counts[odd] == 1 and not (_NUMBER.fullmatch(label) or is_marker(label)):
+        row = next(i for i, value in enumerate(values) if isinstance(value, str) and value == odd)
+        if min(row, len(values) - 1 - row) < _EDGE_ROWS:
+            return (
+                f"mostly holds numbers, but row {row} has {odd!r}: that looks like a title, units, "
+                "note or header row. Skip it when reading the file (skiprows in read_csv)."
+            )
+    return (
+        f"is text but mostly holds numbers; one value is {odd!r}. Convert it to numbers: "
+        "check the decimal mark, the missing-value marker, stray spaces and the header row "
+        f"that the file was read with. {_KEEP_OR_DROP}"
+    )
 
 
 def _oddness(value: Any) -> tuple[bool, bool]:

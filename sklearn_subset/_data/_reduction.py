@@ -4,23 +4,20 @@ There are three forms. Well-conditioned data become their cross-products, which 
 data become a square factor, which loses no digits. Wide data stay as rows.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from .._limits import MAX_REDUCED_COLUMNS
+from .._tolerances import COARSEST, EPS, MAX_GRAM_MAGNIFICATION, NEGLIGIBLE, ROUNDING
 from .._typing import Floats, Mask, Matrix
 from ._rows import Rows, upper_factor
 from ._tables import densify
 
-EPS = float(np.finfo(np.float64).eps)
-# Cross-products are used only while they magnify rounding errors by less than this.
-_MAX_MAGNIFICATION = 1e6
-# A residual shorter than this share of its column, or of y, counts as 0.
-_NEGLIGIBLE = 1e-10
 _MAX_RANKED_ROWS = 2000
 
 
@@ -64,20 +61,31 @@ class Reduced:
     response: Matrix = None
     # Sparse rows are not centred: this direction is taken out of each column as it is used.
     unit_constant: Floats | None = None
-    # The number of distinct rows, counted only as far as is needed to show that some are spare.
-    n_distinct: int = 0
     max_rank: int = 0
     known_full_fit: tuple[int, float] | None = None
+    # Whether some column is within `tolerance` of the others, but not as near as `rounding`.
+    is_blurred: bool = False
+    is_sharp: bool = False  # whether such a column is taken to be independent
 
     @cached_property
     def tolerance(self) -> float:
         """The squared residual length below which a column depends on others."""
-        rounding = 4 * EPS * self.scaling.uncentred_length[:-1].max(initial=1)
-        return min(max(_NEGLIGIBLE, rounding), 1e-7) ** 2
+        return self.rounding if self.is_sharp else max(NEGLIGIBLE**2, self.rounding)
+
+    @cached_property
+    def rounding(self) -> float:
+        """The squared residual length that an exact relation between columns may leave."""
+        of_centring = 4 * EPS * self.scaling.uncentred_length[:-1].max(initial=1)
+        return min(max(ROUNDING, of_centring), COARSEST) ** 2
+
+    def sharpened(self) -> "Reduced":
+        """Return the same data with only exact relations counting as dependence."""
+        rank, share, _ = _fit_all_columns(self.rows, self.response, self.rounding)
+        return replace(self, is_sharp=True, max_rank=rank, known_full_fit=(rank, share))
 
     def floor(self, y_eps: float) -> float:
         """The share of the total sum of squares below which a fit is exact."""
-        return max(_NEGLIGIBLE, 2 * y_eps * self.scaling.uncentred_length[-1]) ** 2
+        return max(NEGLIGIBLE, 2 * y_eps * self.scaling.uncentred_length[-1]) ** 2
 
     @cached_property
     def full_fit(self) -> tuple[int, float]:
@@ -109,29 +117,35 @@ class Reduced:
             span = upper_factor(self.rows.T).T
         else:
             span = np.triu(factor)[:rank, np.argsort(order)].T
-        return _fit_all_columns(span, self.response, self.tolerance)
+        return _fit_all_columns(span, self.response, self.tolerance)[:2]
 
 
-def reduce_rows(rows: Rows, centred: bool) -> Reduced:
-    if is_wide(rows):
-        return _keep_rows(rows, centred)
-    shift = choose_shift(rows, centred)
-    products = rows.cross_products(shift)
-    return (
-        from_cross_products(products, shift, centred)
-        or _from_dependent_columns(rows, products, shift, centred)
-        or _factorise(rows, centred)
-    )
+class Products(NamedTuple):
+    """The cross-products of [1, X - shift, y - shift], if they are known from a larger table's."""
+
+    matrix: Floats
+    shift: Floats
+    magnitude: Floats | None = None  # the diagonal from which `matrix` came by subtraction
 
 
-def is_wide(rows: Rows) -> bool:
-    n_columns = len(rows.columns)
-    if rows.is_lazy and n_columns > MAX_REDUCED_COLUMNS:
-        raise ValueError(
-            f"A Dask X may have at most {MAX_REDUCED_COLUMNS:,} columns; got {n_columns:,}. "
-            "Screen the columns first, or pass X in memory."
-        )
-    return not rows.is_lazy and (len(rows) <= n_columns + 1 or n_columns > MAX_REDUCED_COLUMNS)
+def reduce_rows(
+    rows: Rows, centred: bool, n_distinct: Callable[[int], int], known: Products | None = None
+) -> Reduced:
+    """Reduce the rows. `n_distinct` counts the distinct ones, up to the number that it is given."""
+    if known and (reduced := _from_cross_products(known, centred)):
+        return reduced
+    if rows.is_wide:
+        reduced = _keep_rows(rows, centred)
+    else:
+        shift = choose_shift(rows, centred)
+        products = Products(rows.cross_products(shift), shift)
+        if reduced := _from_cross_products(products, centred):
+            return reduced
+        reduced = _from_dependent_columns(rows, products, centred) or _factorise(rows, centred)
+    reduced.max_rank = min(reduced.max_rank, n_distinct(reduced.max_rank + 2) - centred)
+    if reduced.known_full_fit:
+        reduced.known_full_fit = reduced.max_rank, reduced.known_full_fit[1]
+    return reduced
 
 
 def choose_shift(rows: Rows, centred: bool) -> Floats:
@@ -143,14 +157,9 @@ def choose_shift(rows: Rows, centred: bool) -> Floats:
     return shift
 
 
-def from_cross_products(
-    products: Floats, shift: Floats, centred: bool, magnitude: Floats | None = None
-) -> Reduced | None:
-    """Return the fast form, or None if it would not be accurate.
-
-    `magnitude` is the diagonal of any larger matrix from which `products` came by subtraction.
-    """
-    gram, scaling, cancellation = _standardise(products, shift, centred, magnitude)
+def _from_cross_products(products: Products, centred: bool) -> Reduced | None:
+    """Return the fast form, or None if it would not be accurate."""
+    gram, scaling, cancellation = _standardise(products, centred)
     root = _safe_cholesky(gram, cancellation)
     if root is None:
         return None
@@ -159,16 +168,14 @@ def from_cross_products(
         scaling,
         xy=gram[-1, :-1],
         gram=gram,
-        n_distinct=rank + centred + 1,
         max_rank=rank,
         known_full_fit=(rank, root[-1, -1] ** 2 * scaling.varies[-1]),
     )
 
 
-def _standardise(
-    products: Floats, shift: Floats, centred: bool, magnitude: Floats | None = None
-) -> tuple[Floats, Scaling, float]:
+def _standardise(known: Products, centred: bool) -> tuple[Floats, Scaling, float]:
     """Return the correlation matrix of [X, y], and the factor by which subtraction cancelled."""
+    products, shift, magnitude = known
     total, sums = products[0, 0], products[0, 1:]
     magnitude = (products.diagonal() if magnitude is None else magnitude)[1:]
     gram = products[1:, 1:] - np.outer(sums, sums * (centred / total))
@@ -184,19 +191,17 @@ def _standardise(
 def _safe_cholesky(gram: Floats, cancellation: float) -> Floats | None:
     """Return the factor in the lower triangle, unless rounding errors would grow too much."""
     root, failed = lapack.dpotrf(gram.T, lower=True, clean=False)
-    if failed or lapack.dpocon(root, 1.0, uplo="L")[0] * _MAX_MAGNIFICATION < cancellation:
+    if failed or lapack.dpocon(root, 1.0, uplo="L")[0] * MAX_GRAM_MAGNIFICATION < cancellation:
         return None
     return root
 
 
-def _from_dependent_columns(
-    rows: Rows, products: Floats, shift: Floats, centred: bool
-) -> Reduced | None:
+def _from_dependent_columns(rows: Rows, products: Products, centred: bool) -> Reduced | None:
     """Spare the QR pass if the only fault is exact dependence, as of dummies."""
-    gram, scaling, cancellation = _standardise(products, shift, centred)
-    _, order, rank, _ = lapack.dpstrf(gram[:-1, :-1], tol=1 / _MAX_MAGNIFICATION)
+    gram, scaling, cancellation = _standardise(products, centred)
+    _, order, rank, _ = lapack.dpstrf(gram[:-1, :-1], tol=1 / MAX_GRAM_MAGNIFICATION)
     kept, dependent = np.append(order[:rank] - 1, len(order)), order[rank:] - 1
-    if rows.is_lazy or not len(dependent):
+    if not len(dependent):
         return None
     root = _safe_cholesky(gram[np.ix_(kept, kept)], cancellation)
     if root is None:
@@ -210,10 +215,10 @@ def _from_dependent_columns(
     relations = np.zeros((len(gram) - 1, len(dependent)))
     relations[kept[:-1]], relations[dependent, np.arange(len(dependent))] = -shares, 1
     relations *= scaling.factor[:-1, None]
-    if rows.squared_lengths(relations, scaling.centre).max() > _NEGLIGIBLE**2:
+    if rows.squared_lengths(relations, scaling.centre).max() > (10 * ROUNDING) ** 2:
         return None
     table *= scaling.varies
-    reduced = _from_table(np.ascontiguousarray(table[:, :-1]), table[:, -1], scaling, rows, centred)
+    reduced = _from_table(np.ascontiguousarray(table[:, :-1]), table[:, -1], scaling)
     reduced.max_rank = int(np.count_nonzero(scaling.varies[kept[:-1]]))
     reduced.known_full_fit = reduced.max_rank, table[-1, -1] ** 2
     return reduced
@@ -227,10 +232,13 @@ def _factorise(rows: Rows, centred: bool) -> Reduced:
     squares = np.einsum("ij,ij->j", table, table)
     scaling = Scaling.of(triangle[0, 0] ** 2, mean, squares, centred)
     table *= scaling.factor
-    reduced = _from_table(np.ascontiguousarray(table[:, :-1]), table[:, -1], scaling, rows, centred)
-    rank, share = _fit_all_columns(reduced.rows, reduced.response, reduced.tolerance)
-    reduced.max_rank = min(reduced.max_rank, rank)
-    reduced.known_full_fit = reduced.max_rank, share
+    reduced = _from_table(np.ascontiguousarray(table[:, :-1]), table[:, -1], scaling)
+    rank, share, pivots = _fit_all_columns(reduced.rows, reduced.response, reduced.tolerance)
+    reduced.max_rank, reduced.known_full_fit = rank, (rank, share)
+    # In another order of the columns a residual can be a little shorter than its pivot.
+    reduced.is_blurred = bool(
+        ((pivots > reduced.rounding) & (pivots < 100 * reduced.tolerance)).any()
+    )
     return reduced
 
 
@@ -246,7 +254,7 @@ def _keep_rows(rows: Rows, centred: bool) -> Reduced:
         X.data *= factor[:-1].repeat(np.diff(X.indptr))
     else:
         X *= factor[:-1]
-    reduced = _from_table(X, y[:, 0] * factor[-1], scaling, rows, centred)
+    reduced = _from_table(X, y[:, 0] * factor[-1], scaling)
     if sparse.issparse(X):
         reduced.unit_constant = root * (centred / np.sqrt(total))
     return reduced
@@ -284,23 +292,17 @@ def _centre(X: Matrix, weight: Floats, centred: bool) -> tuple[Matrix, Floats, F
     return X, shift + mean, squares
 
 
-def _from_table(X: Matrix, y: Floats, scaling: Scaling, rows: Rows, centred: bool) -> Reduced:
+def _from_table(X: Matrix, y: Floats, scaling: Scaling) -> Reduced:
     n_varying = int(np.count_nonzero(scaling.varies[:-1]))
-    n_distinct = rows.count_distinct(n_varying + 2)
-    return Reduced(
-        scaling,
-        xy=y @ X,
-        rows=X,
-        response=np.ascontiguousarray(y),
-        n_distinct=n_distinct,
-        max_rank=min(n_varying, n_distinct - centred),
-    )
+    return Reduced(scaling, xy=y @ X, rows=X, response=np.ascontiguousarray(y), max_rank=n_varying)
 
 
-def _fit_all_columns(X: Floats, y: Floats, tolerance: float) -> tuple[int, float]:
+def _fit_all_columns(X: Floats, y: Floats, tolerance: float) -> tuple[int, float, Floats]:
+    """Return the rank, the residual sum of squares, and the squared pivots."""
     if not X.size:
-        return 0, float(np.sum(np.square(y)))
+        return 0, float(np.sum(np.square(y))), np.empty(0)
     basis, triangle, _ = linalg.qr(X, mode="economic", pivoting=True, check_finite=False)
-    basis = basis[:, : np.count_nonzero(triangle.diagonal() ** 2 > tolerance)]
+    pivots = triangle.diagonal() ** 2
+    basis = basis[:, : np.count_nonzero(pivots > tolerance)]
     residual = y - basis @ (y @ basis)
-    return basis.shape[1], float(residual @ residual)
+    return basis.shape[1], float(residual @ residual), pivots

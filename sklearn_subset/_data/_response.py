@@ -1,96 +1,73 @@
-"""Checking y and the sample weights."""
+"""Opening y, before its family gives it a meaning."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from .._checks import check_option
-from .._families import Family
-from .._typing import Floats
-
-_DOUBTFUL_MEAN_WEIGHT = 10
+from .._typing import Floats, Ints
+from ._frames import is_null
 
 
-class Weights(NamedTuple):
-    values: Floats | None = None
-    # "frequency", "precision", or "doubtful" for whole numbers that could be either.
-    kind: str = "frequency"
-
-
-def read_column(y: Any, n_rows: int) -> np.ndarray:
+def open_response(y: Any, n_rows: int) -> np.ndarray:
+    """Return y as an array with one entry, or one row, for each row of X."""
     if y is None:
         raise ValueError("This fit requires y to be passed, but the target y is None.")
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
-        y = np.asarray(y)
-        if y.ndim != 1 or y.dtype.kind == "c":
-            y = column_or_1d(y, warn=True)
-    check_length("y", y, n_rows)
+    if np.ma.is_masked(y):
+        y = (
+            np.where(y.mask, np.nan, y.data)
+            if y.dtype.kind in "fiub"
+            else np.where(y.mask, None, y.data)
+        )
+    y = np.asarray(y)
+    if not y.ndim:
+        raise ValueError(f"y should be a 1d array with a value for each row of X; got {y!r}.")
+    check_length("y", y.shape[:1], n_rows)
     return y
 
 
-def check_length(name: str, values: Any, n_rows: int) -> None:
-    if values.shape != (n_rows,):
+def find_gaps(y: np.ndarray) -> Ints:
+    """Return the rows in which any part of y is missing."""
+    if y.dtype.names:
+        return np.unique(np.concatenate([find_gaps(y[field]) for field in y.dtype.names]))
+    if y.dtype.kind in "fmM":
+        is_gap = np.isnan(y)
+    elif y.dtype.kind in "OU":
+        cells = y.ravel().tolist()
+        is_gap = np.array([is_null(v) or (isinstance(v, str) and not v.strip()) for v in cells])
+    else:
+        return np.empty(0, dtype=np.int64)
+    return (is_gap if y.ndim == 1 else is_gap.reshape(len(y), -1).any(axis=1)).nonzero()[0]
+
+
+def restore_type(y: np.ndarray) -> np.ndarray:
+    """Give a y whose gaps are gone the type that it would have had without them."""
+    return np.array(y.tolist()) if y.dtype == object and not isinstance(y.flat[0], str) else y
+
+
+def as_column(y: np.ndarray) -> np.ndarray:
+    return y if y.ndim == 1 and y.dtype.kind != "c" else column_or_1d(y, warn=True)
+
+
+def check_length(name: str, shape: tuple[int, ...], n_rows: int) -> None:
+    if shape != (n_rows,):
         raise ValueError(
             f"Found inconsistent numbers of samples: X has {n_rows} rows, and {name} has shape "
-            f"{values.shape}."
+            f"{shape}."
         )
 
 
-def as_numbers(name: str, values: Any) -> Floats:
+def as_numbers(name: str, values: Any, advice: str = "") -> Floats:
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values. Fill them in or drop their rows.")
+    if getattr(getattr(values, "dtype", None), "kind", "f") in "mM":
+        raise ValueError(
+            f"{name} has type {values.dtype}. Convert it to numbers in a unit of your choice."
+        )
     try:
         numbers = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers, with none missing: {error}.") from error
+        raise ValueError(f"{name} must hold numbers: {error}.{advice}") from error
     if not np.isfinite(numbers).all():
-        raise ValueError(f"{name} contains NaN or infinity. Drop the incomplete and empty rows.")
+        raise ValueError(f"{name} contains NaN or infinity.")
     return numbers
-
-
-def check_range(y: Floats, weights: Weights, family: Family) -> None:
-    counted = y if weights.values is None else y[weights.values > 0]
-    if not family.admits(counted):
-        raise ValueError(
-            f"For family={family.name!r}, y must have {family.requirement}; it runs from "
-            f"{counted.min():g} to {counted.max():g}."
-        )
-
-
-def read_classes(y: np.ndarray, weights: Weights) -> tuple[Floats, np.ndarray]:
-    """Return y as 0 and 1, and the two labels."""
-    if y.dtype.kind == "f":
-        as_numbers("y", y)
-    elif y.dtype == object and len(set(map(type, y))) > 1:
-        raise ValueError("y has missing labels, or labels of several types.")
-    check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
-    if len(classes) > 2:
-        raise ValueError(
-            f"Only binary classification is supported. y has {len(classes)} classes, such as "
-            f"{classes[:5].tolist()}. For more than two, use "
-            "StepwiseSelector(estimator=LogisticRegression())."
-        )
-    if np.ptp(codes if weights.values is None else codes[weights.values > 0]) == 0:
-        raise ValueError("y has only one class among the rows that count; two are needed.")
-    return codes.astype(np.float64), classes
-
-
-def read_weights(sample_weight: Any, weight_type: str, n_rows: int) -> Weights:
-    check_option("weight_type", weight_type, ("auto", "frequency", "precision"))
-    if sample_weight is None:
-        return Weights()
-    values = as_numbers("sample_weight", sample_weight)
-    if values.ndim == 0:
-        values = np.full(n_rows, values)
-    check_length("sample_weight", values, n_rows)
-    if values.min() < 0:
-        raise ValueError(f"sample_weight must not be negative; got {values.min():g}.")
-    if not values.any():
-        raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
-    if weight_type != "auto":
-        return Weights(values, weight_type)
-    if (values != np.round(values)).any():
-        return Weights(values, "precision")
-    is_doubtful = values[values > 0].mean() > _DOUBTFUL_MEAN_WEIGHT
-    return Weights(values, "doubtful" if is_doubtful else "frequency")

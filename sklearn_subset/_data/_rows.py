@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from .._limits import MAX_REDUCED_COLUMNS
 from .._typing import Floats, Ints, Matrix
 from . import _dask
 from ._tables import densify
@@ -37,8 +38,10 @@ class Rows:
         return self.X.shape[0] if self.kept is None else len(self.kept)
 
     @property
-    def is_lazy(self) -> bool:
-        return _dask.is_lazy(self.X)
+    def is_wide(self) -> bool:
+        """Whether the rows are better kept as they are than reduced to a square matrix."""
+        n_columns = len(self.columns)
+        return len(self) <= n_columns + 1 or n_columns > MAX_REDUCED_COLUMNS
 
     @cached_property
     def _has_all_columns(self) -> bool:
@@ -73,14 +76,11 @@ class Rows:
 
         A sparse X must have a shift of 0.
         """
-        if self.is_lazy:
-            return self._by_dask_block(Rows.cross_products, shift, np.add.reduce)
         if sparse.issparse(self.X) and self.X.nnz < _DENSE_SHARE * np.prod(self.X.shape):
             X, y, weight = self.take()
             table = sparse.hstack([np.ones((len(y), 1)), X, (y - shift[-1])[:, None]], format="csr")
-            return (
-                table.T @ (table if weight is None else table.multiply(weight[:, None]))
-            ).toarray()
+            weighted = table if weight is None else table.multiply(weight[:, None])
+            return (table.T @ weighted).toarray()
         total = np.zeros((len(shift) + 1,) * 2)
         for block in self._blocks(shift):
             total += block.T @ block
@@ -88,8 +88,6 @@ class Rows:
 
     def triangle(self, shift: Floats) -> Floats:
         """Return the R of that table's QR factorisation: slower than T'T, but losing no digits."""
-        if self.is_lazy:
-            return self._by_dask_block(Rows.triangle, shift, lambda R: upper_factor(np.vstack(R)))
         width = len(shift) + 1
         factor = np.zeros((width, width), order="F")
         for block in self._blocks(shift):
@@ -104,38 +102,32 @@ class Rows:
             total += squares.sum(axis=0) if weight is None else weight @ squares
         return total
 
-    def count_distinct(self, enough: int) -> int:
-        """Count the distinct rows, but only up to `enough`."""
-        if self.is_lazy:
+    def peaks(self, columns: Ints) -> Floats:
+        """Return the largest magnitude in some columns of [X, y], which must be in order."""
+        rows = slice(None) if self.kept is None else self.kept
+        in_X = columns[columns < len(self.columns)]
+        peaks = [densify(abs(self.X[:, self.columns[in_X]][rows]).max(axis=0))] if len(in_X) else []
+        if len(in_X) < len(columns):
+            peaks.append(abs(self.y[rows]).max())
+        return np.concatenate([np.asarray(peak, dtype=np.float64).ravel() for peak in peaks])
+
+    def count_distinct(self, enough: int, y: np.ndarray) -> int:
+        """Count the rows that differ in X or in `y`, but only up to `enough`."""
+        y = y if self.kept is None else y[self.kept]
+        if y.ndim == 1 and len(np.unique(y[: 4 * enough])) >= min(len(self), enough):
             return min(len(self), enough)
-        y = self.y if self.kept is None else self.y[self.kept]
-        if len(np.unique(y[: 4 * enough])) >= min(len(self), enough):
-            return min(len(self), enough)
-        seen: set[tuple[int, float]] = set()
-        for X, y, _ in self._chunks(len(self.columns) + 1, min_rows=1):
-            rows = densify(X) + 0.0  # turns -0.0 into 0.0
-            seen.update(zip((hash(row.tobytes()) for row in rows), y, strict=True))
+        seen: set[tuple[int, bytes]] = set()
+        step = max(min(2 * enough, _BLOCK_VALUES // len(self.columns)), 1)
+        for start in range(0, len(self), step):
+            X = densify(self.take(slice(start, start + step))[0]) + 0.0  # turns -0.0 into 0.0
+            pairs = zip(X, y[start : start + step], strict=True)
+            seen.update((hash(row.tobytes()), value.tobytes()) for row, value in pairs)
             if len(seen) >= enough:
                 return enough
         return len(seen)
 
-    def _by_dask_block(
-        self,
-        method: Callable[["Rows", Floats], Floats],
-        shift: Floats,
-        merge: Callable[[list[Floats]], Floats],
-    ) -> Floats:
-        columns = self.columns  # so that the tasks do not hold self
-
-        def summarise(X: Matrix, y: Floats, weight: Floats | None) -> Floats:
-            return method(Rows(X, y, weight, columns), shift)
-
-        return _dask.map_reduce(summarise, merge, self.X, self.y, self.weight)
-
-    def _chunks(
-        self, width: int, min_rows: int = _MIN_BLOCK_ROWS
-    ) -> Iterator[tuple[Matrix, Floats, Floats | None]]:
-        step = max(_BLOCK_VALUES // width, min_rows)
+    def _chunks(self, width: int) -> Iterator[tuple[Matrix, Floats, Floats | None]]:
+        step = max(_BLOCK_VALUES // width, _MIN_BLOCK_ROWS)
         return (self.take(slice(start, start + step)) for start in range(0, len(self), step))
 
     def _blocks(self, shift: Floats) -> Iterator[Floats]:
@@ -151,6 +143,45 @@ class Rows:
             if weight is not None and (weight != 1).any():
                 block *= np.sqrt(weight)[:, None]
             yield block
+
+
+class DaskRows(Rows):
+    """Rows of a Dask array. Each block is summarised where it lives."""
+
+    @property
+    def is_wide(self) -> bool:
+        if len(self.columns) > MAX_REDUCED_COLUMNS:
+            raise ValueError(
+                f"A Dask X may have at most {MAX_REDUCED_COLUMNS:,} columns; got "
+                f"{len(self.columns):,}. Screen the columns first, or pass X in memory."
+            )
+        return False
+
+    def cross_products(self, shift: Floats) -> Floats:
+        return self._by_block(lambda rows: rows.cross_products(shift), np.add.reduce)
+
+    def triangle(self, shift: Floats) -> Floats:
+        return self._by_block(
+            lambda rows: rows.triangle(shift), lambda R: upper_factor(np.vstack(R))
+        )
+
+    def squared_lengths(self, combinations: Floats, centre: Floats) -> Floats:
+        return self._by_block(
+            lambda rows: rows.squared_lengths(combinations, centre), np.add.reduce
+        )
+
+    def count_distinct(self, enough: int, y: np.ndarray) -> int:
+        return min(len(self), enough)
+
+    def _by_block(
+        self, method: Callable[[Rows], Floats], merge: Callable[[list[Floats]], Floats]
+    ) -> Floats:
+        columns = self.columns  # so that the tasks do not hold self
+
+        def summarise(X: Matrix, y: Floats, weight: Floats | None) -> Floats:
+            return method(Rows(X, y, weight, columns))
+
+        return _dask.map_reduce(summarise, merge, self.X, self.y, self.weight)
 
 
 def upper_factor(table: Floats) -> Floats:

@@ -1,33 +1,23 @@
 """Exact best subset selection."""
 
-import math
-import warnings
-from functools import partial
 from typing import Any
 
-import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from .._checks import check_integer, check_n_jobs, check_option, is_number
-from .._data._design import Design, ModelOptions, build_design
-from .._inference import warn_if_separated
+from .._checks import check_integer, check_n_jobs, check_option, check_verbose
+from .._choice._choosers import Decision
+from .._criteria._criterion import check_criterion
+from .._families import FAMILIES
+from .._inference._diagnosis import check_path
 from .._path import SubsetPath
-from .._search._exact import FEW_TERMS, ExactFits, ExactSearch, start_clock
-from .._search._stepwise import Bounds
-from .._selection._choice import (
-    Choice,
-    best_row,
-    cap_if_saturated,
-    choose_by_criterion,
-    require_size,
-    size_bounds,
-    warn_if_on_cap,
-)
-from .._selection._cross_validation import Candidates, Plan, by_size, size_parameters
-from .._selection._validation import Fold, Validation
+from .._problem._options import ModelOptions
+from .._problem._reading import read_design
+from .._search._bounds import Sizes
+from .._search._search import Search
+from .._search.exact._search import ExactOptions, ExactSearch, check_time_limit
 from .._typing import Table
+from .._validation._folds import Validation
 from ._docs import with_shared_docs
 from ._prediction import SubsetPredictor
 
@@ -39,6 +29,7 @@ def best_subset_path(
     *,
     sample_weight: Any = None,
     n_best: int = 1,
+    criterion: str | float = "auto",
     time_limit: float | None = 60.0,
     family: str = "gaussian",
     offset: str | int | None = None,
@@ -48,20 +39,24 @@ def best_subset_path(
     exclude: Any = None,
     feature_groups: Any = None,
     hierarchy: Any = None,
+    formula: str | None = None,
+    missing: str = "error",
     weight_type: str = "auto",
     n_jobs: int | None = None,
     verbose: int = 0,
 ) -> SubsetPath:
-    """Find the model of least deviance at every size, and prove it.
+    """Find the best model of every size, and prove it.
 
     Parameters
     ----------
     {data}
     n_best : int, default=1
         The number of models to keep for each size, the best first.
+    criterion : str or float, default="auto"
+        What ranks the models of a size where terms differ in width, as factors do: see
+        `SubsetPath.criterion`. 0 gives the least deviance, as terms of one column always do.
     {time_limit}
-    family : {"gaussian", "binomial", "poisson", "gamma"}, default="gaussian"
-        Least squares, logistic regression, or a GLM with a log link.
+    {family}
     {offset}
     {model}
     n_jobs : int, default=None
@@ -84,112 +79,50 @@ def best_subset_path(
     [[], ['bmi'], ['s5'], ['bmi', 's5'], ['bmi', 'bp']]
     """
     check_integer("n_best", n_best, 1)
-    check_integer("verbose", int(verbose) if isinstance(verbose, bool) else verbose)
+    check_criterion(criterion)
+    check_time_limit(time_limit)
+    check_verbose(verbose)
     check_n_jobs(n_jobs)
-    deadline = _deadline(time_limit)
     options = ModelOptions(
-        family, offset, fit_intercept, include, exclude, feature_groups, hierarchy, weight_type
+        family=family,
+        offset=offset,
+        fit_intercept=fit_intercept,
+        include=include,
+        exclude=exclude,
+        feature_groups=feature_groups,
+        hierarchy=hierarchy,
+        formula=formula,
+        missing=missing,
+        weight_type=weight_type,
     )
-    design = build_design(X, y, sample_weight, options)
-    high = size_bounds(design, None, 0, max_features).max_size
-    search = ExactSearch(design, high, n_best=n_best, n_jobs=n_jobs, verbose=verbose)
-    is_finished = search.prove_sizes(0, high, deadline) == 0
-    result = search.result()
-    if not is_finished:
-        _warn_unfinished(time_limit, "See the path's proven and lower_bounds.")
-    warn_if_separated(design, result.fits)
-    return _as_path(design, result)
+    design, _ = read_design(X, y, sample_weight, options)
+    effort = ExactOptions(criterion, time_limit, n_best, n_jobs, verbose)
+    search = ExactSearch(design, Sizes(max_features=max_features), effort)
+    path = search.conclude(search.every_size()).path
+    check_path(design, search.model, path.fits)
+    return SubsetPath(design, path, search.sample)
 
 
 class _BestSubset(SubsetPredictor):
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        _check_time_limit(self.time_limit)
+        check_time_limit(self.time_limit)
 
-    def _plan(self, design: Design) -> Plan:
-        bounds = cap_if_saturated(design, self._bounds(design, any_size=True), self.max_features)
-        return Plan(partial(_search_fold, bounds), size_parameters, _deadline(self.time_limit))
+    def _search(self, validation: Validation) -> Search:
+        options = ExactOptions(self.criterion, self.time_limit, 1, self.n_jobs, self.verbose)
+        return ExactSearch(validation.design, self._sizes, options)
 
-    def _select(self, validation: Validation) -> tuple[SubsetPath, int]:
-        design, deadline = validation.design, _deadline(self.time_limit)
-        bounds, is_finished = self._bounds(design), True
-        if self.n_features_to_select is not None:
-            self._choice = {"by": "size"}
-            result, index, gap = self._search_size(design, bounds.min_size, bounds, deadline)
-        elif self.criterion == "cv":
-            folds, plan = validation.folds(), self._plan(design)._replace(deadline=deadline)
-            scores, size = self._cross_validate(validation, folds, plan, later_searches=1)
-            bounds = cap_if_saturated(design, bounds, self.max_features)
-            is_finished = scores.is_finished
-            result, index, gap = self._search_size(design, size, bounds, deadline)
-        else:
-            bounds = cap_if_saturated(design, bounds, self.max_features)
-            result, index, gap = self._search_criterion(design, bounds, deadline)
-
-        if gap > 0:
-            _warn_unfinished(self.time_limit, f"The optimality gap is {gap:.2%}.")
-        elif not is_finished:
-            _warn_unfinished(self.time_limit, "Some folds were scored on unproven models.")
-        is_on_cap = warn_if_on_cap(design, bounds, Choice(result.fits, index))
-        self.is_optimal_, self.optimality_gap_ = is_finished and gap == 0 and not is_on_cap, gap
-        return _as_path(design, result), index
-
-    def _new_search(self, design: Design, max_size: int) -> ExactSearch:
-        return ExactSearch(design, max_size, n_jobs=self.n_jobs, verbose=self.verbose)
-
-    def _search_size(
-        self, design: Design, size: int, bounds: Bounds, deadline: float
-    ) -> tuple[ExactFits, int, float]:
-        is_small, top = len(design.terms) <= FEW_TERMS, max(_top_size(design, bounds), size)
-        if _all_sizes_are_cheap(design):
-            top = max(size, min(len(design.terms), self.max_features or len(design.terms)))
-        search = self._new_search(design, top)
-        require_size(design, np.array([0, search.max_size]), size)
-        if _all_sizes_are_cheap(design):
-            search.prove_sizes(0, top, deadline, needed_size=size)
-        gap = search.prove_sizes(size, size, deadline)
-        if is_small and self.n_features_to_select is None:
-            search.prove_sizes(bounds.min_size, top, deadline)
-        result = search.result()
-        require_size(design, result.fits.sizes, size)
-        return result, int(result.fits.sizes.searchsorted(size)), gap
-
-    def _search_criterion(
-        self, design: Design, bounds: Bounds, deadline: float
-    ) -> tuple[ExactFits, int, float]:
-        criterion, top = self._criterion(design), _top_size(design, bounds)
-        search, outcomes = self._new_search(design, top), []
-        require_size(design, np.array([0, search.max_size]), bounds.min_size)
-        is_cheap = _all_sizes_are_cheap(design)
-        is_settled = (
-            is_cheap and search.prove_sizes(0, top, deadline, needed_size=bounds.min_size) == 0
-        )
-        is_settled &= design.terms.are_columns and design.rank == len(design.terms)
-
-        def run(within: Bounds) -> Choice:
-            gap = 0.0 if is_settled else search.prove_criterion(criterion, within, deadline)
-            outcomes.append((search.result(), within, gap))
-            return best_row(design, outcomes[-1][0].fits, criterion, within)
-
-        def peek(within: Bounds) -> Choice:
-            if not is_settled:
-                search.warm_start(bounds.min_size, deadline)
-            return best_row(design, search.result().fits, criterion, within)
-
-        index = choose_by_criterion(design, criterion, bounds, run, peek).row
-        (result, within, _), gap = outcomes[-1], max(outcome[2] for outcome in outcomes)
-        if gap == 0 and len(design.terms) <= FEW_TERMS and not is_cheap:
-            search.prove_sizes(bounds.min_size, top, deadline)
-            result = search.result()
-            index = best_row(design, result.fits, criterion, within).row
-        return result, index, gap
+    def _accept(self, search: Search, decision: Decision) -> None:
+        super()._accept(search, decision)
+        self.is_optimal_ = decision.choice.doubt is None
+        self.optimality_gap_ = decision.choice.gap
 
 
 @with_shared_docs
 class BestSubsetRegressor(RegressorMixin, _BestSubset):
     """Linear regression on the best subset of the features, found exactly.
 
-    Branch and bound finds the subset with the least deviance at each size, or goes straight to the
+    Branch and bound finds the best subset of each size, or goes straight to the
     subset that is best by a criterion. With at most 30 terms it proves every size. With more it
     proves only its choice, and the other rows of `path_` hold the best models that it met.
 
@@ -240,10 +173,12 @@ class BestSubsetRegressor(RegressorMixin, _BestSubset):
         exclude: Any = None,
         feature_groups: Any = None,
         hierarchy: Any = None,
+        formula: str | None = None,
+        missing: str = "error",
         weight_type: str = "auto",
         cv: Any = None,
         scoring: Any = None,
-        rule: Any = "one_se",
+        rule: Any = "paired_se",
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -259,6 +194,8 @@ class BestSubsetRegressor(RegressorMixin, _BestSubset):
         self.exclude = exclude
         self.feature_groups = feature_groups
         self.hierarchy = hierarchy
+        self.formula = formula
+        self.missing = missing
         self.weight_type = weight_type
         self.cv = cv
         self.scoring = scoring
@@ -269,9 +206,9 @@ class BestSubsetRegressor(RegressorMixin, _BestSubset):
     score = SubsetPredictor.score  # D^2 for a GLM, where the mixin has only R^2
 
     def _check_parameters(self) -> None:
-        if self.family == "binomial":
-            raise ValueError("For family='binomial', use BestSubsetClassifier.")
-        check_option("family", self.family, ("gaussian", "poisson", "gamma"))
+        if self._named_family.is_classifier:
+            raise ValueError(f"For family={self.family!r}, use BestSubsetClassifier.")
+        check_option("family", self.family, [n for n, f in FAMILIES.items() if not f.is_classifier])
         super()._check_parameters()
 
 
@@ -325,10 +262,12 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
         exclude: Any = None,
         feature_groups: Any = None,
         hierarchy: Any = None,
+        formula: str | None = None,
+        missing: str = "error",
         weight_type: str = "auto",
         cv: Any = None,
         scoring: Any = None,
-        rule: Any = "one_se",
+        rule: Any = "paired_se",
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
@@ -343,6 +282,8 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
         self.exclude = exclude
         self.feature_groups = feature_groups
         self.hierarchy = hierarchy
+        self.formula = formula
+        self.missing = missing
         self.weight_type = weight_type
         self.cv = cv
         self.scoring = scoring
@@ -354,49 +295,3 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
-
-
-def _search_fold(bounds: Bounds, fold: Fold, deadline: float) -> Candidates:
-    search = ExactSearch(fold.design, _top_size(fold.design, bounds))
-    gap = search.prove_sizes(bounds.min_size, search.max_size, deadline)
-    return by_size(search.result().fits, bounds)._replace(is_finished=gap == 0)
-
-
-def _top_size(design: Design, bounds: Bounds) -> int:
-    return max(int(min(bounds.max_size, bounds.max_coefs)), design.terms.n_forced)
-
-
-def _all_sizes_are_cheap(design: Design) -> bool:
-    return (
-        design.is_least_squares
-        and design.reduced.gram is not None
-        and len(design.terms) <= FEW_TERMS
-    )
-
-
-def _as_path(design: Design, result: ExactFits) -> SubsetPath:
-    path = SubsetPath(design, result.fits)
-    path.proven, path.lower_bounds = result.proven, result.lower_bounds
-    return path
-
-
-def _check_time_limit(time_limit: Any) -> None:
-    if not (time_limit is None or (is_number(time_limit) and time_limit > 0)):
-        raise ValueError(
-            f"time_limit must be a positive number of seconds, or None; got {time_limit!r}."
-        )
-
-
-def _deadline(time_limit: float | None) -> float:
-    _check_time_limit(time_limit)
-    return start_clock(math.inf if time_limit is None else time_limit)
-
-
-def _warn_unfinished(time_limit: float | None, detail: str) -> None:
-    warnings.warn(
-        f"The exact search stopped at time_limit={time_limit}, with the best models found but no "
-        f"proof. {detail} Raise time_limit, lower max_features, or use StepwiseSelector or "
-        "LassoRefit.",
-        ConvergenceWarning,
-        stacklevel=3,
-    )

@@ -2,7 +2,8 @@
 
 import re
 import textwrap
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 Documented = TypeVar("Documented")
 
@@ -28,8 +29,9 @@ _SECTIONS = {
         criterion : str or float, default="auto"
             How to choose the size: ``"aic"``, ``"aicc"``, ``"bic"``, ``"ebic"``, ``"cp"``,
             ``"adjr2"``, or a penalty per coefficient. ``"auto"`` is BIC, moving to the extended
-            BIC once there are fewer than four rows per term. ``"cv"`` repeats the search in each
-            fold and applies `rule`. See :ref:`criteria`.""",
+            BIC once there are fewer than four rows per term, and allowing for overdispersion.
+            ``"cv"`` repeats the search in each fold and applies `rule`. Where terms differ in
+            width, it also ranks the models of one size. See :ref:`criteria`.""",
     "min_features": """
         min_features : int, default=0
             The fewest terms that may be chosen. Use 1 if a later pipeline step needs a column.""",
@@ -47,24 +49,35 @@ _SECTIONS = {
         hierarchy : dict, default=None
             From a feature to those that must be in any model that has it. See
             `polynomial_hierarchy`.
-        weight_type : {"auto", "frequency", "precision"}, default="auto"
-            Whether a weight repeats its row, or is an inverse variance as in R's ``lm``.
-            ``"auto"`` takes whole numbers as frequencies. See :ref:`weights`.""",
+        formula : str, default=None
+            The candidate terms, such as ``"(a + b + g)**2 + I(a**2) + log(c)"``, or ``"."`` for
+            every column. An interaction needs its margins, and a power the lower ones. It takes
+            the ``formula`` extra. See :ref:`formulas`.
+        missing : {"error", "drop", "indicator"}, default="error"
+            Whether gaps in X are refused, lose their rows, or get a was-missing flag within their
+            term. Under either cure every row is predicted. See :ref:`gaps`.
+        weight_type : {"auto", "frequency", "precision", "sampling"}, default="auto"
+            Whether a weight repeats its row; is an inverse variance, an exposure or a number of
+            trials, as in R; or is an importance of any scale. See :ref:`weights`.""",
     "validation": """
         cv : int, splitter or iterable of splits, default=None
-            The folds for cross-validation: by default 5, unshuffled, and stratified for classes.
+            The folds for cross-validation. By default there are 5, shuffled with a fixed seed,
+            stratified for classes, and keeping any `groups` together. An integer means what it
+            does in scikit-learn: folds that are not shuffled.
         scoring : str or callable, default=None
             The folds' scorer: by default the negative mean squared error, or mean deviance.
-        rule : {"one_se", "min"} or OneSERule, default="one_se"
-            Whether ``criterion="cv"`` takes the simplest model within a standard error of the
-            best, or the best.
+        rule : {"paired_se", "one_se", "min"} or OneSERule, default="paired_se"
+            Whether ``criterion="cv"`` takes the simplest model whose shortfall from the best is
+            within the standard error of that shortfall, or of the best score; or takes the best.
         n_jobs : int, default=None
             The number of joblib workers.
         verbose : int, default=0
             Whether to show the progress of folds, of an exact search, and of slow walks.""",
     "attributes": """
         support_ : ndarray of bool of shape (n_features,)
-            The chosen features.
+            The features that the chosen terms need.
+        terms_ : ndarray of str
+            The names of the chosen terms.
         n_features_to_select_ : int
             The number of chosen terms.
         coef_ : ndarray of shape (n_coded_columns,) or, for a classifier, (1, n_coded_columns)
@@ -73,10 +86,14 @@ _SECTIONS = {
             The intercept.
         n_obs_ : float
             The number of observations that the criteria use.
+        n_rows_dropped_ : int
+            The number of rows that were left out for their gaps.
         path_ : SubsetPath
             The models among which the choice was made.
         best_index_ : int
             The chosen row of `path_`.
+        choice_ : frozen record
+            How it was chosen (`by`) and, after an exact search without a proof, why (`doubt`).
         cv_results_ : dict
             With ``criterion="cv"``: the result of `cross_validate_path`.
         n_features_in_ : int
@@ -95,7 +112,8 @@ _SECTIONS = {
         p_enter : float, default=0.05
             With ``criterion="pvalue"``, a term enters if its p-value is below this.
         p_remove : float, default=0.10
-            With ``criterion="pvalue"``, a term leaves if its p-value is above this.
+            With ``criterion="pvalue"``, a term leaves if its p-value is above this.""",
+    "family": """
         family : {"gaussian", "binomial", "poisson", "gamma"}, default="gaussian"
             Least squares, logistic regression, or a GLM with a log link.""",
     "alphas": """
@@ -123,3 +141,13 @@ def with_shared_docs(target: Documented) -> Documented:
 
     target.__doc__ = re.sub(r"(?m)^( *)\{(\w+)\}$", section, target.__doc__ or "")
     return target
+
+
+def documented_as(original: Any) -> Callable[[Documented], Documented]:
+    """Give an overriding method the docstring of the one that it overrides."""
+
+    def copy_docstring(target: Documented) -> Documented:
+        target.__doc__ = original.__doc__
+        return target
+
+    return copy_docstring

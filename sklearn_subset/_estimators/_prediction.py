@@ -1,35 +1,29 @@
 """Prediction and scoring, for estimators that may be regressors or classifiers."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.metrics import accuracy_score, d2_tweedie_score, r2_score
-from sklearn.utils import ClassifierTags, RegressorTags, Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from .._data._tables import Layout, apply_layout, linear_predictor
-from .._families import FAMILIES
+from .._data._dask import map_rows
+from .._data._layout import Coded
+from .._data._response import find_gaps, open_response, restore_type
+from .._data._tables import take
+from .._families import FAMILIES, Family
+from .._problem._options import ModelOptions
 from .._typing import Floats, Table
 from ._base import SubsetEstimator
 
-_TWEEDIE_POWERS = {"poisson": 1, "gamma": 2}
 
-
-def _offers(method: str) -> Any:
-    def check(model: Any) -> bool:
-        inner = getattr(model, "estimator", None)
-        return model._family == "binomial" if inner is None else hasattr(inner, method)
-
-    return available_if(check)
+def offered(method: str) -> Any:
+    return available_if(lambda model: model._offers(method))
 
 
 class SubsetPredictor(SubsetEstimator):
-    """Predicts by its family or, if it wraps one, by another estimator."""
-
-    @property
-    def _family(self) -> str:
-        return getattr(self, "family", "gaussian")
+    """Predicts as the family that it was fitted with does."""
 
     def predict(self, X: Table) -> np.ndarray:
         """Predict with the chosen model.
@@ -37,66 +31,56 @@ class SubsetPredictor(SubsetEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Rows with all the columns that `fit` saw.
+            The rows. A frame needs only the chosen columns, and the offset.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             The mean response, or the class.
         """
-        if hasattr(self, "estimator_"):
-            return self.estimator_.predict(self._chosen_columns(X))
         eta = self._linear_predictor(X)
-        if self._family == "binomial":
-            return self.classes_[(eta > 0).astype(int)]
-        return FAMILIES[self._family].mean(eta)
+        return map_rows(partial(self._family.predict, classes=getattr(self, "classes_", None)), eta)
 
-    @_offers("decision_function")
+    @offered("decision_function")
     def decision_function(self, X: Table) -> Floats:
         """Compute the log odds of the second class.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Rows with all the columns that `fit` saw.
+            The rows. A frame needs only the chosen columns, and the offset.
 
         Returns
         -------
         ndarray of shape (n_samples,)
             The log odds.
         """
-        if not hasattr(self, "estimator_"):
-            return self._linear_predictor(X)
-        if self.n_features_to_select_:
-            return self.estimator_.decision_function(self._chosen_columns(X))
-        log_prior = np.log(self.estimator_.predict_proba(self._chosen_columns(X)))
-        return log_prior[:, 1] - log_prior[:, 0] if log_prior.shape[1] == 2 else log_prior
+        return self._linear_predictor(X)
 
-    @_offers("predict_proba")
+    @offered("predict_proba")
     def predict_proba(self, X: Table) -> Floats:
         """Compute the probability of each class.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Rows with all the columns that `fit` saw.
+            The rows. A frame needs only the chosen columns, and the offset.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of `classes_`.
         """
-        if hasattr(self, "estimator_"):
-            return self.estimator_.predict_proba(self._chosen_columns(X))
-        return FAMILIES["binomial"].mean(np.outer(self._linear_predictor(X), [-1, 1]))
+        eta = self._linear_predictor(X)
+        return map_rows(self._family.probabilities, eta)
 
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
-        """Score the predictions: R^2, D^2 for the Poisson and Gamma families, or accuracy.
+        """Score the predictions: R^2, D^2 for other regressions, or accuracy.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            Rows with all the columns that `fit` saw.
+            The rows. A frame needs only the chosen columns, and the offset.
         y : array-like of shape (n_samples,)
             Their true response.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -107,42 +91,44 @@ class SubsetPredictor(SubsetEstimator):
         float
             The score, which is 1 for perfect predictions.
         """
-        predicted = self.predict(X)
-        if is_classifier(self):
-            return accuracy_score(y, predicted, sample_weight=sample_weight)
-        if self._family in _TWEEDIE_POWERS:
-            power = _TWEEDIE_POWERS[self._family]
-            return d2_tweedie_score(y, predicted, sample_weight=sample_weight, power=power)
-        return r2_score(y, predicted, sample_weight=sample_weight)
+        predicted = np.asarray(self.predict(X))
+        if self.missing != "error":  # rows with no y are left out, as in the fit
+            y = open_response(y, len(predicted))
+            rows = np.delete(np.arange(len(y)), find_gaps(y))
+            y, predicted = restore_type(y[rows]), predicted[rows]
+            sample_weight = take(sample_weight, rows)
+        return self._family.score(y, predicted, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), getattr(self, "estimator", None)
-        if hasattr(inner, "__sklearn_tags__"):
-            theirs = get_tags(inner)
-            tags.estimator_type, tags.input_tags.sparse = (
-                theirs.estimator_type,
-                theirs.input_tags.sparse,
-            )
-            tags.classifier_tags, tags.regressor_tags = (
-                theirs.classifier_tags,
-                theirs.regressor_tags,
-            )
-        elif self._family == "binomial":
-            tags.estimator_type, tags.classifier_tags = (
-                "classifier",
-                ClassifierTags(multi_class=False),
-            )
-        else:
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-            tags.target_tags.positive_only = self._family in ("poisson", "gamma")
+        tags = super().__sklearn_tags__()
+        self._set_model_tags(tags)
         return tags
 
-    def _linear_predictor(self, X: Table) -> Floats:
-        X, layout, coef = self._checked(X), Layout(**self.path_._layout), self.coef_.ravel()
-        columns = coef.nonzero()[0]
-        matrix = apply_layout(X, layout)
-        return linear_predictor(matrix, layout, columns, coef[None, columns], self.intercept_)[:, 0]
+    def _set_model_tags(self, tags: Tags) -> None:
+        self._named_family.set_tags(tags)
 
-    def _chosen_columns(self, X: Table) -> Any:
-        X, layout = self._checked(X), Layout(**self.path_._layout)
-        return apply_layout(X, layout)[:, self.support_[layout.feature_of_column()].nonzero()[0]]
+    def _offers(self, method: str) -> bool:
+        return (self._family if hasattr(self, "path_") else self._named_family).offers(method)
+
+    @property
+    def _named_family(self) -> Family:
+        """The family that the parameters name. A wrong name is for `fit` to refuse."""
+        default = ModelOptions().family
+        return FAMILIES.get(str(getattr(self, "family", default)), FAMILIES[default])
+
+    @property
+    def _family(self) -> Family:
+        return self._details.fits.sample.family
+
+    def _code(self, X: Table) -> Coded:
+        check_is_fitted(self)
+        layout, effects = self._details.layout, self._details.effects(self.best_index_)
+        return layout.code(self._checked(X, layout.needed_features(effects)), effects)
+
+    def _linear_predictor(self, X: Table) -> Floats:
+        coded, shape = self._code(X), self.path_.intercepts.shape[1:]
+        coef = self.coef_.reshape(*shape, -1)
+        columns = np.flatnonzero(np.atleast_2d(coef).any(axis=0))
+        return coded.linear_predictor(
+            columns, coef[..., columns], np.reshape(self.intercept_, shape)
+        )

@@ -1,15 +1,22 @@
 """The plot of cross-validated scores."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._selection._one_se import OneSERule
-from ._drawing import ACCENT, MAIN, MAX_LEGEND, label_sizes, last_step, new_axes, shorten
+from .._choice._complexity import Parameters, signs_of
+from .._choice._cross_validation import tabulate
+from .._choice._one_se import OneSERule, Verdict, judge, ordered_for
+from .._models._wrapped import final_step
+from .._path import details_of
+from .._search._search import SIZE
+from .._storage import Stored
+from ._drawing import ACCENT, MAIN, MAX_LEGEND, label_sizes, new_axes, shorten
 
 
-class CrossValidationDisplay:
+class CrossValidationDisplay(Stored):
     """Cross-validated error with its standard errors, the best candidate, the band and the choice.
 
     Parameters
@@ -17,7 +24,8 @@ class CrossValidationDisplay:
     cv_results : dict
         The `cv_results_` of an estimator or a search, or the result of `cross_validate_path`.
     rule : OneSERule, default=None
-        The rule whose band is drawn. By default, ``OneSERule()``.
+        The rule whose band is drawn. By default, ``OneSERule()``. For a paired rule, each bar is
+        the standard error of the candidate's shortfall, and reaches the best if it qualifies.
     chosen : int, default=None
         The candidate to mark. By default, the rule's choice.
 
@@ -53,8 +61,8 @@ class CrossValidationDisplay:
         Parameters
         ----------
         estimator : estimator
-            An estimator with ``criterion="cv"``, a pipeline that ends in one, or a fitted search
-            such as `~sklearn.model_selection.GridSearchCV`.
+            An estimator whose choice or moves were cross-validated, a pipeline that ends in one,
+            or a fitted search such as `~sklearn.model_selection.GridSearchCV`.
         ax : matplotlib Axes, default=None
             Where to draw. By default, in a new figure.
 
@@ -63,19 +71,25 @@ class CrossValidationDisplay:
         CrossValidationDisplay
             The display, with its `ax_` and `figure_`.
         """
-        model = last_step(estimator)
+        model = final_step(estimator)
         check_is_fitted(model)
+        if hasattr(model, "cv_results_") and hasattr(model, "choice_"):
+            choice, results = model.choice_, model.cv_results_
+            rule = model.rule if isinstance(model.rule, OneSERule) else OneSERule()
+            rule = replace(rule, n_se=choice.n_se, paired=choice.is_paired)
+            return cls(results, rule=ordered_for(rule, results["params"][0])).plot(ax)
+        if hasattr(model, "path_") and (scores := details_of(model.path_).scores) is not None:
+            results = tabulate({SIZE: model.path_.sizes}, scores)
+            return cls(results, rule=OneSERule(n_se=0), chosen=model.best_index_).plot(ax)
         if not hasattr(model, "cv_results_"):
             raise ValueError("estimator has no cv_results_. Fit it with criterion='cv'.")
-        if hasattr(model, "path_"):
-            rule = model._rule(model.cv_results_)
-            return cls(model.cv_results_, rule=rule).plot(ax)
-        rule = model.refit
-        if not isinstance(rule, OneSERule):
-            rule = OneSERule(metric=rule if isinstance(rule, str) else None)
-        return cls(model.cv_results_, rule=rule, chosen=getattr(model, "best_index_", None)).plot(
-            ax
-        )
+        refit = getattr(model, "refit", None)
+        metric = refit if isinstance(refit, str) else None
+        rule = refit if isinstance(refit, OneSERule) else OneSERule(metric=metric)
+        chosen = getattr(model, "best_index_", None)
+        if hasattr(model, "n_features_"):  # RFECV
+            chosen = int(np.argmax(model.cv_results_["n_features"] == model.n_features_))
+        return cls(model.cv_results_, rule=rule, chosen=chosen).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the curve. Scores that are all negative are shown as positive errors.
@@ -90,32 +104,23 @@ class CrossValidationDisplay:
         CrossValidationDisplay
             The display.
         """
-        results, rule = self.cv_results, self.rule or OneSERule()
-        verdict, candidates = rule._judge(results), results["params"]
+        rule = self.rule or OneSERule()
+        verdict = judge(rule, self.cv_results)
+        candidates, means, errors = verdict.candidates, verdict.means, verdict.standard_errors
         chosen = verdict.chosen if self.chosen is None else self.chosen
-        means = np.asarray(results[f"mean_test_{rule._metric(results)}"], dtype=np.float64)
-        sign, errors = (-1 if np.nanmax(means) <= 0 else 1), verdict.standard_errors
-        axis = next(iter(rule._parameters(candidates)), None)
+        sign = -1 if np.nanmax(means) <= 0 else 1
+        axis = next(iter(signs_of(rule.complexity, candidates)), None)
         x = np.array([key[0] if key else 0 for key in verdict.complexity])
         x = x if axis is None else np.array([candidate[axis] for candidate in candidates])
 
         self.ax_ = ax = new_axes((6.5, 4)) if ax is None else ax
         self.figure_ = ax.figure
-        curves: dict[str, list[int]] = {}
-        varying = [
-            n
-            for n in candidates[0]
-            if axis and n != axis and len({repr(c.get(n)) for c in candidates}) > 1
-        ]
-        for i in x.argsort(kind="stable"):
-            curves.setdefault(
-                ", ".join(f"{n.rpartition('__')[2]} = {candidates[i].get(n)}" for n in varying), []
-            ).append(i)
+        curves = _curves(candidates, axis, x)
         for number, (label, rows) in enumerate(curves.items()):
             ax.errorbar(
                 x[rows],
                 sign * means[rows],
-                errors[rows] if chosen in rows else None,
+                errors[rows] * (rule.n_se if rule.paired else 1) if chosen in rows else None,
                 color=f"C{number}" if len(curves) > 1 else MAIN,
                 ecolor="#b8b8b8",
                 marker="o",
@@ -124,15 +129,7 @@ class CrossValidationDisplay:
                 label=shorten(label) if 1 < len(curves) <= MAX_LEGEND else None,
             )
         best = sign * means[verdict.best]
-        if reach := (rule.n_se or 1) * np.nan_to_num(errors[verdict.best]):
-            ax.axhspan(
-                best,
-                best - sign * reach,
-                color=ACCENT,
-                alpha=0.15,
-                linewidth=0,
-                label=f"within {rule.n_se or 1:g} SE of the best",
-            )
+        _draw_band(ax, rule, verdict, sign)
         marker = {"markersize": 10, "markeredgewidth": 2, "zorder": 3}
         ax.plot(x[verdict.best], best, "x", color="black", label="best", **marker)
         ax.plot(
@@ -154,10 +151,36 @@ class CrossValidationDisplay:
         return self
 
 
+def _curves(candidates: list[Parameters], axis: str | None, x: np.ndarray) -> dict[str, list[int]]:
+    """Group the candidates by their other parameters, and order each group along the axis."""
+    varying = [
+        name
+        for name in candidates[0]
+        if axis and name != axis and len({repr(c.get(name)) for c in candidates}) > 1
+    ]
+    curves: dict[str, list[int]] = {}
+    for i in x.argsort(kind="stable"):
+        label = ", ".join(
+            f"{name.rpartition('__')[2]} = {candidates[i].get(name)}" for name in varying
+        )
+        curves.setdefault(label, []).append(i)
+    return curves
+
+
+def _draw_band(ax: Any, rule: OneSERule, verdict: Verdict, sign: int) -> None:
+    best, n_se = sign * verdict.means[verdict.best], rule.n_se or 1
+    if rule.paired:
+        label = f"bars: {n_se:g} SE of the gap to the best"
+        ax.axhline(best, color=ACCENT, linewidth=1, alpha=0.6, label=label)
+    elif reach := n_se * np.nan_to_num(verdict.standard_errors[verdict.best]):
+        label = f"within {n_se:g} SE of the best"
+        ax.axhspan(best, best - sign * reach, color=ACCENT, alpha=0.15, linewidth=0, label=label)
+
+
 def _label_candidates(ax: Any, axis: str | None, x: np.ndarray, complexity: list[Any]) -> None:
     """Name the horizontal axis, and make it run from simple to complex."""
     name = "complexity" if axis is None else axis.rpartition("__")[2]
-    if name == "n_features_to_select":
+    if name == SIZE:
         label_sizes(ax)
         return
     ax.set_xlabel(shorten(name), parse_math=False)

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from sklearn.pipeline import Pipeline
-
 MAIN, ACCENT, MUTED = "#2a6496", "#d95f02", "#666666"
 MAX_LEGEND = 10
 _MAX_LABEL = 48
@@ -22,11 +20,9 @@ def shorten(name: str) -> str:
 
 
 def label_sizes(ax: Any) -> None:
+    from matplotlib.ticker import MaxNLocator
+
     ax.set_xlabel("number of terms")
-    ax.xaxis.get_major_locator().set_params(integer=True)
-
-
-def last_step(estimator: Any) -> Any:
-    while isinstance(estimator, Pipeline):
-        estimator = estimator[-1]
-    return estimator
+    locator = ax.xaxis.get_major_locator()
+    if isinstance(locator, MaxNLocator):  # the user may have set other ticks, or another scale
+        locator.set_params(integer=True)

@@ -5,12 +5,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._path import SubsetPath
-from ._drawing import ACCENT, MAIN, MAX_LEGEND, MUTED, label_sizes, last_step, new_axes, shorten
+from .._models._wrapped import final_step
+from .._path import SubsetPath, details_of
+from .._storage import Stored
+from ._drawing import ACCENT, MAIN, MAX_LEGEND, MUTED, label_sizes, new_axes, shorten
 from ._summary import describe_criterion
 
 
-class _PathPlot:
+class _PathPlot(Stored):
     """A plot of a path, and of the row that was chosen from it."""
 
     def __init__(self, path: SubsetPath, *, chosen: int | None = None) -> None:
@@ -34,7 +36,7 @@ class _PathPlot:
         object
             The display, with its `ax_` and `figure_`.
         """
-        model = last_step(getattr(estimator, "best_estimator_", estimator))
+        model = final_step(getattr(estimator, "best_estimator_", estimator))
         check_is_fitted(model)
         if not hasattr(model, "path_"):
             raise ValueError(f"estimator must come from sklearn_subset; got {model!r}.")
@@ -90,9 +92,11 @@ class PathDisplay(_PathPlot):
             The display.
         """
         path = self.path
-        deviance_label = "RSS" if path._require_fits().family == "gaussian" else "deviance"
+        deviance_label = (
+            "RSS" if details_of(path).fits.sample.family.is_least_squares else "deviance"
+        )
         if criteria is None:
-            criteria = ["deviance", *path._usual_criteria()]
+            criteria = ["deviance", *details_of(path).usual_criteria()]
         criteria = list(criteria) if np.ndim(criteria) else [criteria]
         self.ax_ = _panels(ax, len(criteria))
         self.figure_ = self.ax_[0].figure
@@ -137,7 +141,7 @@ class PathDisplay(_PathPlot):
 
 
 class SubsetDisplay(_PathPlot):
-    """Which features are in which model.
+    """Which terms are in which model.
 
     Parameters
     ----------
@@ -163,14 +167,14 @@ class SubsetDisplay(_PathPlot):
     """
 
     def plot(self, ax: Any = None, *, max_features: int = 60) -> Self:
-        """Draw one column per model and one row per feature, the most used at the top.
+        """Draw one column per model and one row per term, the most used at the top.
 
         Parameters
         ----------
         ax : matplotlib Axes, default=None
             Where to draw. By default, in a new figure.
         max_features : int, default=60
-            The most features to show.
+            The most terms to show.
 
         Returns
         -------
@@ -179,13 +183,14 @@ class SubsetDisplay(_PathPlot):
         """
         from matplotlib.colors import ListedColormap
 
-        path, supports = self.path, self.path.supports
+        path, details = self.path, details_of(self.path)
+        supports = details.models()[:, : details.n_terms]
         is_new = np.append(True, np.diff(supports, axis=0).any(axis=1))  # the lasso repeats models
         cells = supports[is_new].astype(int)
         shown = np.argsort(-cells.sum(axis=0), kind="stable")[:max_features]
         if self.chosen is not None:
             cells[is_new[: self.chosen + 1].sum() - 1] *= 2
-        names, sizes = [shorten(name) for name in path.feature_names[shown]], path.sizes[is_new]
+        names, sizes = list(map(shorten, details.term_names(shown.tolist()))), path.sizes[is_new]
 
         size = 5.5 + 0.07 * max(map(len, names)), max(3, 1.2 + 0.17 * len(names))
         self.ax_ = ax = new_axes(size) if ax is None else ax
@@ -206,7 +211,7 @@ class SubsetDisplay(_PathPlot):
         ax.set_yticks(range(len(names)), names, fontsize="small", parse_math=False)
         ax.set(xlabel="number of terms", ylim=(len(names) - 0.5, -0.5))
         if len(shown) < supports.shape[1]:
-            ax.set_ylabel(f"the {len(shown)} most used of {supports.shape[1]} features")
+            ax.set_ylabel(f"the {len(shown)} most used of {supports.shape[1]} terms")
         return self
 
 
@@ -254,14 +259,13 @@ class CoefficientPathDisplay(_PathPlot):
         """
         from matplotlib.lines import Line2D
 
-        path = self.path
-        path._require_fits()
-        names = path.coef_names[path._columns]
-        layers = list(path._lasso_and_refit) or [path._values]
+        path, fits = self.path, details_of(self.path).fits
+        names = path.coef_names[fits.coefs.columns]
+        layers = list(fits.lasso_and_refit) or [fits.coefs.values]
         row = len(path) - 1 if self.chosen is None else self.chosen
-        weight = np.abs(layers[-1]) * path._spreads
+        weight = np.abs(layers[-1]) * fits.spreads
         named = np.lexsort((-(weight > 0).sum(axis=0), -weight[row]))[:MAX_LEGEND]
-        layers = [values * (path._spreads if standardize else 1) for values in layers]
+        layers = [values * (fits.spreads if standardize else 1) for values in layers]
         labels = [shorten(name) for name in names[named]]
 
         size = 6.5 + 0.07 * max(map(len, labels), default=0), 4
@@ -312,6 +316,12 @@ def _panels(ax: Any, n_panels: int) -> np.ndarray:
     n_rows = 2 if n_panels > 3 else 1
     n_columns = -(-n_panels // n_rows)
     ax = new_axes((3.7 * n_columns, 2.9 * n_rows)) if ax is None else np.ravel(ax)[0]
-    grid, figure = ax.get_subplotspec().subgridspec(n_rows, n_columns), ax.figure
+    figure = ax.figure
+    if ax.get_subplotspec() is None:  # from add_axes
+        left, bottom, right, top = ax.get_position().extents
+        edges = {"left": left, "bottom": bottom, "right": right, "top": top}
+        grid = figure.add_gridspec(n_rows, n_columns, **edges, wspace=0.4, hspace=0.4)
+    else:
+        grid = ax.get_subplotspec().subgridspec(n_rows, n_columns)
     ax.remove()
     return np.array([figure.add_subplot(grid[i]) for i in range(n_panels)])

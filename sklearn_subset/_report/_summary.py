@@ -1,15 +1,16 @@
 """The report of a fitted estimator, as text and as HTML."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inference import coefficient_table
-from .._path import SubsetPath
-
-Columns = dict[str, np.ndarray]
+from .._choice._choosers import Choice
+from .._inference._errors import Errors, coefficient_table
+from .._path import SubsetPath, details_of, tabulate
+from .._storage import Stored
+from ._tables import Columns, html_table, text_table
 
 _LABELS = {
     "aic": "AIC",
@@ -18,6 +19,14 @@ _LABELS = {
     "ebic": "EBIC",
     "cp": "Cp",
     "adjr2": "adjusted R²",
+}
+_DOUBTS = {
+    "folds": "the search of a fold was cut short",
+    "cap": "the choice is the largest model compared",
+    "uncertified": "a fit that might have won did not converge",
+    "near dependence": "a subset that might have won is too nearly dependent to fit",
+    "padding": "a model that is padded with redundant terms may score better",
+    "unknown": "a fold was cut short, or the choice is the largest model compared",
 }
 _MAX_MODELS = 30
 _MAX_NAMES = 8
@@ -28,7 +37,7 @@ _CAVEAT = (
 
 
 @dataclass(repr=False)
-class Summary:
+class Summary(Stored):
     """What an estimator's `summary` returns. It prints as text, and shows as HTML in a notebook.
 
     Attributes
@@ -36,7 +45,8 @@ class Summary:
     title : str
         The estimator, its family and the number of observations.
     facts : dict of str
-        The chosen features, why they were chosen, and whether that is proven.
+        The chosen terms, why they were chosen and whether that is proven; and any rows that were
+        left out, and any overdispersion.
     models : dict of ndarray
         The table of models, by column. Of a long path it has the rows nearest the choice.
     coefficients : dict of ndarray
@@ -63,12 +73,12 @@ class Summary:
     def __repr__(self) -> str:
         width = max(map(len, self.facts)) + 2
         facts = [f"{name + ':':<{width}}{fact}" for name, fact in self.facts.items()]
-        tables = [_text_table(table) for table in (self.models, self.coefficients) if table]
+        tables = [text_table(table) for table in (self.models, self.coefficients) if table]
         return "\n\n".join(["\n".join([self.title, *facts]), *tables, *self.notes])
 
     def _repr_html_(self) -> str:
         facts = "".join(f"<br><b>{name}:</b> {escape(fact)}" for name, fact in self.facts.items())
-        tables = "".join(_html_table(table) for table in (self.models, self.coefficients) if table)
+        tables = "".join(html_table(table) for table in (self.models, self.coefficients) if table)
         notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in self.notes)
         # These classes keep MathJax from reading a $ in a name as the start of a formula.
         return (
@@ -77,145 +87,144 @@ class Summary:
         )
 
 
-def summarise(model: Any) -> Summary:
-    path, index = model.path_, model.best_index_
-    kind = type(model.estimator).__name__ if path._sample is None else path._sample["family"]
-    names = ", ".join(path.features(index)) or "none"
-    n_terms = path._term_of_feature.max() + 1
+class Fitted(NamedTuple):
+    """What a summary reports."""
+
+    title: str
+    path: SubsetPath
+    choice: Choice
+    n_dropped: int
+    errors: Errors | None
+    cv_results: dict[str, Any] | None
+
+
+def summarise(fitted: Fitted) -> Summary:
+    path, choice, errors = fitted.path, fitted.choice, fitted.errors
+    names = ", ".join(path.terms(choice.index)) or "none"
     facts = {
-        "Chosen": f"{model.n_features_to_select_} of {n_terms} terms: {names}",
-        "Why": _reason(model),
-        "Proof": _proof(model),
+        "Chosen": f"{path.sizes[choice.index]} of {details_of(path).n_terms} terms: {names}",
+        "Why": _reason(choice, path),
+        "Proof": _proof(choice),
     }
-    coefficients, notes = ({}, []) if path._sample is None else _coefficients(model)
-    title = f"{type(model).__name__} ({kind}), {model.n_obs_:,.10g} observations"
-    return Summary(title, facts, _models(model), coefficients, notes)
+    if fitted.n_dropped:
+        rows = "1 row was" if fitted.n_dropped == 1 else f"{fitted.n_dropped:,} rows were"
+        facts["Rows"] = f"{rows} left out for missing values"
+    if dispersion := _describe_dispersion(path, choice, errors):
+        facts["Dispersion"] = dispersion
+    coefficients, notes = ({}, []) if errors is None else _coefficients(path, choice, errors)
+    return Summary(fitted.title, facts, _models(fitted), coefficients, notes)
 
 
 def describe_criterion(name: str | float, path: SubsetPath) -> str:
-    if name == "auto":
-        sample = path._require_fits()
-        return "BIC" if sample.n_obs >= 4 * sample.n_terms else "BIC extended for many candidates"
-    return _LABELS[name] if isinstance(name, str) else f"-2 log L + {name:g} k"
+    if name != "auto":
+        return _LABELS[name] if isinstance(name, str) else f"-2 log L + {name:g} k"
+    sample = details_of(path).fits.sample
+    label = "BIC" if sample.dispersion == 1 else "quasi-BIC"
+    return label if sample.n_obs >= 4 * sample.n_terms else f"{label} extended for many candidates"
 
 
-def _reason(model: Any) -> str:
-    choice = model._choice
-    by, stopped = choice["by"], choice.get("stopped_early")
-    if by == "criterion":
-        name = describe_criterion(choice["criterion"], model.path_)
-        reason = f"no move improves {name}" if stopped else f"best {name}"
-    elif by == "cv":
-        reason = f"best score over {choice['n_splits']} cross-validation splits"
-        if choice["n_se"]:
-            reason = f"simplest model within {choice['n_se']:g} standard error of the {reason}"
-    elif by == "step_cv":
-        reason = "no move improves the" if stopped else "best"
+def _reason(choice: Choice, path: SubsetPath) -> str:
+    if choice.criterion is not None:
+        name = describe_criterion(choice.criterion, path)
+        reason = f"no move improves {name}" if choice.stopped_early else f"best {name}"
+    elif choice.by == "cv":
+        reason = f"best score over {choice.n_splits} cross-validation splits"
+        if choice.n_se:
+            reason = f"simplest model within {choice.n_se:g} standard error of the {reason}"
+            reason += ", paired" if choice.is_paired else ""
+    elif choice.by == "step_cv":
+        reason = "no move improves the" if choice.stopped_early else "best"
         reason += " cross-validated score"
-    elif by == "pvalue":
-        reason = f"no move passes p_enter={model.p_enter:g} or p_remove={model.p_remove:g}"
+    elif choice.levels is not None:
+        reason = "no move passes p_enter={:g} or p_remove={:g}".format(*choice.levels)
     else:
-        reason = f"the {by} was given"
-    if hasattr(model, "alpha_"):
-        reason += f" (alpha = {model.alpha_:.4g}, gamma = {model.gamma_:g})"
+        reason = f"the {choice.by} was given"
+    if choice.setting:
+        reason += " (alpha = {alpha:.4g}, gamma = {gamma:g})".format(**choice.setting)
     return reason
 
 
-def _proof(model: Any) -> str:
-    if not hasattr(model, "is_optimal_"):
+def _proof(choice: Choice) -> str:
+    if choice.gap is None:
         return "not proven; this method does not search every subset"
-    if model.is_optimal_:
+    if choice.doubt is None:
         return "proven optimal by exact search"
-    if model.optimality_gap_:
-        return f"not proven; the search stopped with a gap of {model.optimality_gap_:.2%}"
-    return "not proven; a fold was cut short, or the choice is the largest model compared"
+    stopped = f"the search stopped with a gap of {choice.gap:.2%}"
+    return f"not proven; {_DOUBTS.get(choice.doubt, stopped)}"
 
 
-def _models(model: Any) -> Columns:
-    path, index = model.path_, model.best_index_
-    table, rows = path._table(), np.arange(len(path))
-    if "criterion" in model._choice:
-        name = model._choice["criterion"]
-        if describe_criterion(name, path) not in map(_LABELS.get, table):
-            table[name if isinstance(name, str) else "penalised"] = path.criterion(name)
-    if hasattr(model, "cv_results_"):
-        table["cv_score"] = _cv_scores(model)
-    if hasattr(model, "is_optimal_"):
+def _describe_dispersion(path: SubsetPath, choice: Choice, errors: Errors | None) -> str:
+    if errors is None:
+        return ""
+    sample, parts = details_of(path).fits.sample, []
+    if errors.overdispersion is not None:
+        parts.append(
+            f"{errors.overdispersion:.4g} in this model, which its standard errors allow for"
+        )
+    was_used = choice.criterion == "auto" or choice.by == "pvalue"
+    if was_used and sample.dispersion != 1 and not sample.family.has_dispersion:
+        parts.append(f"{sample.dispersion:.4g} in comparing the models")
+    return "; ".join(parts)
+
+
+def _models(fitted: Fitted) -> Columns:
+    path, choice, index = fitted.path, fitted.choice, fitted.choice.index
+    table, rows = tabulate(path), np.arange(len(path))
+    name = choice.criterion
+    if name is not None and describe_criterion(name, path) not in map(_LABELS.get, table):
+        table[name if isinstance(name, str) else "penalised"] = path.criterion(name)
+    if fitted.cv_results is not None:
+        table["cv_score"] = _cv_scores(path, choice, fitted.cv_results)
+    if choice.gap is not None:
         table["proven"] = np.where(path.proven, "yes", "no")
     if path.alphas is not None:  # one row for each support
-        rows = rows[np.append(True, np.diff(path._models, axis=0).any(axis=1)) | (rows == index)]
+        is_new = np.append(True, np.diff(details_of(path).packed_models, axis=0).any(axis=1))
+        rows = rows[is_new | (rows == index)]
     rows = np.sort(rows[np.abs(rows - index).argsort(kind="stable")[:_MAX_MODELS]])
     table = {name: values[rows] for name, values in table.items()}
-    features = np.array([_list_features(path, row, rows) for row in rows.tolist()])
+    features = np.array([_list_terms(path, row, rows) for row in rows.tolist()])
     return {"chosen": np.where(rows == index, "*", "")} | table | {"features": features}
 
 
-def _cv_scores(model: Any) -> np.ndarray:
-    results, path = model.cv_results_, model.path_
+def _cv_scores(path: SubsetPath, choice: Choice, results: dict[str, Any]) -> np.ndarray:
     scores = {
         tuple(parameters.values()): score
         for parameters, score in zip(results["params"], results["mean_test_score"], strict=True)
     }
-    keys = zip(path.sizes) if path.alphas is None else ((a, model.gamma_) for a in path.alphas)
-    return np.array([scores.get(key, np.nan) for key in keys])
+    if path.alphas is None or choice.setting is None:
+        return np.array([scores.get((size,), np.nan) for size in path.sizes])
+    return np.array([scores.get((alpha, choice.setting["gamma"]), np.nan) for alpha in path.alphas])
 
 
-def _list_features(path: SubsetPath, row: int, shown: np.ndarray) -> str:
-    """Name a model's features or, if that is long, say how it differs from the row above."""
-    names, above = path.features(row), shown[shown < row]
+def _list_terms(path: SubsetPath, row: int, shown: np.ndarray) -> str:
+    """Name a model's terms or, if that is long, say how it differs from the row above."""
+    names, above = path.terms(row), shown[shown < row]
     if len(names) > _MAX_NAMES // 2 and len(above):
-        before = path.features(above[-1])
-        changes = [f"+{n}" for n in names if n not in before] + [
-            f"-{n}" for n in before if n not in names
-        ]
+        before = path.terms(above[-1])
+        changes = [f"+{name}" for name in names if name not in before]
+        changes += [f"-{name}" for name in before if name not in names]
         names = (changes or ["the same"]) if len(changes) < len(names) else names
     rest = [f"and {len(names) - _MAX_NAMES} more"] if len(names) > _MAX_NAMES else []
     return ", ".join(names[:_MAX_NAMES] + rest)
 
 
-def _coefficients(model: Any) -> tuple[Columns, list[str]]:
-    path, errors, coefs, notes = model.path_, model._errors, model.coef_.ravel(), [_CAVEAT]
-    if getattr(model, "gamma_", 0):
-        columns = np.union1d(errors["columns"], coefs.nonzero()[0])
-        missing = np.full(len(columns) + model.fit_intercept, np.nan)
-        errors = errors | {"columns": columns, "standard_errors": missing}
+def _coefficients(path: SubsetPath, choice: Choice, errors: Errors) -> tuple[Columns, list[str]]:
+    details, notes = details_of(path), [_CAVEAT]
+    coefs, sample = details.coefs(choice.index), details.fits.sample
+    if choice.setting and choice.setting["gamma"]:
+        columns = np.union1d(errors.columns, coefs.nonzero()[0])
+        missing = np.full(len(columns) + sample.fit_intercept, np.nan)
+        errors = replace(errors, columns=columns, standard_errors=missing)
         notes = ["Shrunk coefficients have no standard errors; split_inference refits and tests."]
-    elif path._sample["has_doubtful_weights"]:
+    elif sample.has_doubtful_weights:
         notes.append(
             "Standard errors depend on what the weights mean. Set weight_type to get them."
         )
-    elif np.isnan(errors["standard_errors"]).any():
+    elif np.isnan(errors.standard_errors).any() and not errors.separated_by:
         notes.append("An estimate that is infinite (separation) or has no residual gets no test.")
-    return coefficient_table(path.coef_names, np.ravel(model.intercept_)[0], coefs, errors), notes
-
-
-def _cells(name: str, values: np.ndarray) -> list[str]:
-    if values.dtype.kind != "f":
-        return [name * (name != "chosen"), *map(str, values)]
-    spec = {"p_value": ".3g", "statistic": ".2f", "adjr2": ".4f", "alpha": ".4g"}.get(name, ".6g")
-    typical = np.median(np.abs(np.nan_to_num(values))) if len(values) else 0
-    if name not in ("coef", "std_error") and spec == ".6g" and 1e-2 < typical < 1e12:
-        spec = f",.{max(5 - int(np.floor(np.log10(typical))), 0)}f"  # so that the points line up
-    return [name, *("" if np.isnan(value) else format(value, spec) for value in values)]
-
-
-def _text_table(table: Columns) -> str:
-    columns = []
-    for name, values in table.items():
-        cells = _cells(name, values)
-        width, pad = max(map(len, cells)), str.rjust if values.dtype.kind in "fi" else str.ljust
-        columns.append([pad(cell, width) for cell in cells])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-
-
-def _html_table(table: Columns) -> str:
-    sides = ["right" if values.dtype.kind in "fi" else "left" for values in table.values()]
-    rows: list[str] = []
-    for cells in zip(*(_cells(name, values) for name, values in table.items()), strict=True):
-        tag = "td" if rows else "th"
-        parts = (
-            f'<{tag} style="text-align: {side}">{escape(cell)}</{tag}>'
-            for side, cell in zip(sides, cells, strict=True)
+    if errors.separated_by:
+        notes.append(
+            f"The response shows separation by {', '.join(errors.separated_by)}, so these are "
+            "Firth's coefficients. One that maximum likelihood sends to infinity gets no test."
         )
-        rows.append(f"<tr>{''.join(parts)}</tr>")
-    return f"<table><thead>{rows[0]}</thead><tbody>{''.join(rows[1:])}</tbody></table>"
+    return coefficient_table(path.coef_names, path.intercepts[choice.index], coefs, errors), notes

@@ -1,1 +1,1 @@
-"""The searches. They take a design and return fits, and know nothing of scikit-learn."""
+"""The searches. Each turns a problem and a goal into a path of models."""

@@ -1,0 +1,105 @@
+"""Cross-validating a whole path: one search per fold, and every candidate scored from it."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+from tqdm import tqdm
+
+from .._parallel import count_workers, run_tasks
+from .._search._search import Candidates, Plan, Settings
+from .._typing import Floats, Ints
+from .._validation._fold import Fold
+from ._one_se import spread, standard_errors
+
+
+class PathScores(NamedTuple):
+    results: dict[str, Any]
+    settings: Settings
+    is_finished: bool
+
+
+class _FoldScores(NamedTuple):
+    keys: Ints
+    settings: Settings
+    scores: Floats
+    is_finished: bool
+    fit_time: float
+    score_time: float
+
+
+def score_path(
+    folds: Sequence[Fold | Callable[[], Fold]],
+    plan: Plan,
+    n_repeats: int,
+    n_jobs: int | None,
+    verbose: int,
+    *,
+    prefix: str = "",
+    n_later: int = 0,
+) -> PathScores:
+    """Run the plan in each fold, and leave time for `n_later` searches of the same length."""
+    n_workers = min(count_workers(n_jobs), len(folds))
+    tasks = [
+        (fold, plan.search, plan.deadline, math.ceil((len(folds) - i) / n_workers) + n_later)
+        for i, fold in enumerate(folds)
+    ]
+    shown = tqdm(tasks, "Folds") if verbose else tasks
+    outcomes = run_tasks(_score_fold, shown, n_workers, releases_gil=plan.releases_gil)
+    counts = np.bincount(np.concatenate([outcome.keys for outcome in outcomes]))
+    keys = (counts == len(outcomes)).nonzero()[0]
+    if not len(keys):
+        raise ValueError("No size from min_features to max_features was reached in every fold.")
+    shared = [(outcome, outcome.keys.searchsorted(keys)) for outcome in outcomes]
+    scores = np.array([outcome.scores[rows] for outcome, rows in shared])
+    settings = {
+        name: np.max([outcome.settings[name][rows] for outcome, rows in shared], axis=0)
+        for name in outcomes[0].settings
+    }
+
+    results: dict[str, Any] = {}
+    for kind in ("fit_time", "score_time"):  # a fold's time is shared among its candidates
+        times = np.array([getattr(outcome, kind) for outcome in outcomes]) / len(keys)
+        results[f"mean_{kind}"] = np.full(len(keys), times.mean())
+        results[f"std_{kind}"] = np.full(len(keys), times.std())
+    named = {prefix + name: values for name, values in settings.items()}
+    results |= tabulate(named, scores, n_repeats)
+    return PathScores(results, settings, all(outcome.is_finished for outcome in outcomes))
+
+
+def tabulate(settings: Settings, scores: Floats, n_repeats: int = 1) -> dict[str, Any]:
+    """Lay out scores of shape (n_splits, n_candidates) as a grid search does."""
+    results: dict[str, Any] = {
+        f"param_{name}": np.ma.array(values, mask=False) for name, values in settings.items()
+    }
+    rows = zip(*(values.tolist() for values in settings.values()), strict=True)
+    results["params"] = [dict(zip(settings, row, strict=True)) for row in rows]
+    results |= {f"split{i}_test_score": row for i, row in enumerate(scores)}
+    with np.errstate(invalid="ignore"):  # a failed candidate may score infinity
+        results["mean_test_score"] = scores.mean(axis=0)
+    results["std_test_score"] = spread(scores, ddof=0)
+    losses = np.nan_to_num(-results["mean_test_score"], nan=np.inf)
+    results["rank_test_score"] = rankdata(losses, method="min").astype(np.int32)
+    results["sem_test_score"] = standard_errors(scores, math.ceil(len(scores) / n_repeats))
+    return results
+
+
+def _score_fold(
+    source: Fold | Callable[[], Fold],
+    search: Callable[[Fold, float], Candidates],
+    deadline: float,
+    n_shares: int,
+) -> _FoldScores:
+    started = time.time()
+    # A copy, so that what the fold computes is freed when it is done.
+    fold = replace(source) if isinstance(source, Fold) else source()
+    subsets, keys, settings, is_finished = search(fold, started + (deadline - started) / n_shares)
+    searched = time.time()
+    scores = fold.score(subsets) if len(keys) else np.empty(0)
+    return _FoldScores(
+        keys, settings, scores, is_finished, searched - started, time.time() - searched
+    )

@@ -1,0 +1,321 @@
+"""How far to trust a selection: its stability, and inference from rows that it never saw."""
+
+from collections import Counter
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import norm, t
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
+from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from .._checks import check_integer, check_n_jobs, check_number
+from .._criteria._sample import Sample
+from .._data._dask import is_lazy
+from .._data._response import find_gaps, open_response, restore_type
+from .._data._tables import count_rows, densify, take
+from .._families import family_named
+from .._models import make_model
+from .._models._fits import Coefficients
+from .._models._model import Model
+from .._parallel import count_workers, run_tasks
+from .._path import details_of
+from .._problem._design import Design
+from .._problem._options import ModelOptions
+from .._problem._reading import read_design
+from .._typing import Ints, Table
+from .._validation._pipelines import names_from, split_pipeline, with_last_step
+from .._validation._routing import declines_weights
+from .._validation._splitter import listed_if_fixed, restrict
+from ._errors import Errors, coefficient_table, estimate_errors
+
+# The share of distinct rows in a bootstrap sample. Drawing them once each keeps repeats from
+# misleading the criteria and from leaking between folds.
+_SUBSAMPLE = 0.632
+
+
+def selection_stability(
+    estimator: Any,
+    X: Table,
+    y: Any,
+    *,
+    n_resamples: int = 200,
+    groups: Any = None,
+    sample_weight: Any = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+) -> Bunch:
+    """Count how often each feature and each model is chosen over resamples of the rows.
+
+    Each resample is 63.2% of the rows, drawn without replacement and stratified for classes.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        One of this package's estimators, or a pipeline that ends in one.
+    X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        The candidate features.
+    y : array-like of shape (n_samples,)
+        The response.
+    n_resamples : int, default=200
+        The number of resamples.
+    groups : array-like of shape (n_samples,), default=None
+        Labels of groups of rows that are drawn whole.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights for the selector.
+    random_state : int or RandomState, default=None
+        Seeds the resamples.
+    n_jobs : int, default=None
+        The number of fits to run at once.
+
+    Returns
+    -------
+    Bunch
+        `feature_names` with their `frequencies`, and `term_names` with their `term_frequencies`;
+        the distinct `models`, as tuples of terms and the commonest first, with their
+        `model_frequencies`; and the `supports`, of shape (n_resamples, n_features).
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_subset import BestSubsetRegressor, selection_stability
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> found = selection_stability(BestSubsetRegressor(), X, y, n_resamples=50, random_state=0)
+    >>> found.feature_names[found.frequencies > 0.9].tolist()
+    ['bmi', 'bp', 's5']
+    """
+    check_integer("n_resamples", n_resamples, 1)
+    check_n_jobs(n_jobs)
+    data = _Data.of(estimator, X, y, sample_weight, groups)
+    splits = data.shuffled_splits(n_resamples, 1 - _SUBSAMPLE, random_state)
+    tasks = ((data, rows) for rows, _ in splits)
+    outcomes = run_tasks(_select_on, tasks, count_workers(n_jobs), releases_gil=data.is_compiled)
+
+    # A pipeline's earlier steps may give different columns in different resamples.
+    features, supports = _tally([features for features, _ in outcomes])
+    terms, term_supports = _tally([terms for _, terms in outcomes])
+    models, counts = zip(*Counter(terms.chosen for _, terms in outcomes).most_common(), strict=True)
+    return Bunch(
+        feature_names=features,
+        frequencies=supports.mean(axis=0),
+        term_names=terms,
+        term_frequencies=term_supports.mean(axis=0),
+        models=list(models),
+        model_frequencies=np.array(counts) / n_resamples,
+        supports=supports,
+    )
+
+
+def split_inference(
+    estimator: Any,
+    X: Table,
+    y: Any,
+    *,
+    test_size: float = 0.5,
+    confidence: float = 0.95,
+    groups: Any = None,
+    sample_weight: Any = None,
+    random_state: Any = None,
+) -> Bunch:
+    """Select on one part of the rows, and get valid confidence intervals from the other.
+
+    The chosen model is refitted, with no penalty, on rows that played no part in choosing it. The
+    intervals are for that model's coefficients. Fix `random_state` before you look: trying splits
+    until one pleases is selection again.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        One of this package's linear estimators, or a pipeline that ends in one.
+    X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        The candidate features.
+    y : array-like of shape (n_samples,)
+        The response.
+    test_size : float, default=0.5
+        The share of the rows, or of the groups, that is kept for inference.
+    confidence : float, default=0.95
+        The level of the intervals.
+    groups : array-like of shape (n_samples,), default=None
+        Labels of groups of related rows. Each group falls in one part, and the standard errors
+        are cluster-robust, which takes a few dozen groups to be reliable.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights for the selection and the refit.
+    random_state : int or RandomState, default=None
+        Seeds the split.
+
+    Returns
+    -------
+    Bunch
+        Arrays of each coefficient's `name`, `coef`, `std_error`, `statistic`, `p_value`, and
+        interval from `lower` to `upper`, the intercept first; the fitted `estimator`; and the
+        `selection_rows` and `inference_rows`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_subset import BestSubsetRegressor, split_inference
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> found = split_inference(BestSubsetRegressor(2), X, y, random_state=0)
+    >>> found.name.tolist(), bool((found.lower > 0).all())
+    (['Intercept', 'bmi', 's5'], True)
+    """
+    check_number("test_size", test_size, 1, strict=True)
+    check_number("confidence", confidence, 1, strict=True)
+    data = _Data.of(estimator, X, y, sample_weight, groups)
+    if data.is_wrapped:
+        raise ValueError("split_inference needs a linear model, so it cannot take estimator=.")
+    [(selection, inference)] = data.shuffled_splits(1, test_size, random_state)
+    fitted = data.fit(selection)
+    head, _, last = split_pipeline(fitted)
+
+    # Read on all rows, so that a factor has all its levels.
+    coded = X if head is None else head.transform(X)
+    design, kept = read_design(coded, y, data.weight, ModelOptions.of(last))
+    rows = inference if kept is None else np.isin(kept, inference).nonzero()[0]
+    design = design.on_rows(rows)
+    design.check_response()
+    Sample.of(design).require_n_obs()
+    model = make_model(design)
+    terms = details_of(last.path_).models(last.best_index_)[: len(design.terms)]
+    coefs = model.fit_all(terms[None]).coefs
+    errors = estimate_errors(design, model, terms)
+    if design.n_obs <= len(errors.standard_errors):
+        raise ValueError("The inference part has no more rows than coefficients. Raise test_size.")
+    if groups is not None:
+        labels = np.asarray(groups if kept is None else take(groups, kept))
+        errors = _cluster_robust(design, model, coefs, errors, labels)
+
+    layout = design.layout
+    names = layout.coef_names()
+    if layout.features.given is None and len(names) == layout.features.count:
+        names = names_from(head, names)
+    values = np.zeros(len(names))
+    values[design.terms.columns[coefs.columns]] = coefs.values[0]
+    table = coefficient_table(names, coefs.intercepts[0], values, errors)
+    df = errors.residual_df
+    reach = table["std_error"] * (norm if np.isinf(df) else t(df)).ppf((1 + confidence) / 2)
+    return Bunch(
+        **table,
+        lower=table["coef"] - reach,
+        upper=table["coef"] + reach,
+        estimator=fitted,
+        selection_rows=selection,
+        inference_rows=inference if kept is None else kept[rows],
+    )
+
+
+class _Data(NamedTuple):
+    """An estimator, and the rows that it is refitted on."""
+
+    estimator: Any
+    X: Table
+    y: Any
+    weight: Any
+    groups: Any
+
+    @classmethod
+    def of(cls, estimator: Any, X: Table, y: Any, weight: Any, groups: Any) -> "_Data":
+        if is_lazy(X) or is_lazy(y):
+            raise ValueError(
+                "Resampling takes rows at random, so it needs X and y in memory, not in Dask."
+            )
+        last = copy(split_pipeline(estimator).last)
+        last.cv = listed_if_fixed(last.cv)
+        weight = None if declines_weights(last) else weight
+        return cls(with_last_step(estimator, last), X, y, weight, groups)
+
+    @property
+    def last(self) -> Any:
+        return split_pipeline(self.estimator).last
+
+    @property
+    def is_wrapped(self) -> bool:
+        return getattr(self.last, "estimator", None) is not None
+
+    @property
+    def is_compiled(self) -> bool:
+        return (
+            not self.is_wrapped and family_named(ModelOptions.of(self.last).family).is_least_squares
+        )
+
+    def shuffled_splits(
+        self, n_splits: int, test_size: float, seed: Any
+    ) -> list[tuple[Ints, Ints]]:
+        y = open_response(self.y, count_rows(self.X))
+        rows = np.arange(len(y))
+        if ModelOptions.of(self.last).missing != "error":
+            rows = np.delete(rows, find_gaps(y))
+        groups, strata = take(self.groups, rows), self._strata(y[rows])
+        kind = ShuffleSplit if strata is None else StratifiedShuffleSplit
+        kind = kind if groups is None else GroupShuffleSplit
+        splits = kind(n_splits, test_size=test_size, random_state=seed).split(rows, strata, groups)
+        return [(np.sort(rows[train]), np.sort(rows[test])) for train, test in splits]
+
+    def fit(self, rows: Ints) -> Any:
+        fitted, X, y = clone(self.estimator), take(self.X, rows), take(self.y, rows)
+        head, _, last = split_pipeline(fitted)
+        last.cv = restrict(last.cv, rows, count_rows(self.X))
+        is_grouped = get_routing_for_object(last).consumes("fit", ["groups"])
+        params = {"groups": take(self.groups, rows)} if is_grouped else {}
+        last.fit(
+            X if head is None else head.fit_transform(X, y), y, take(self.weight, rows), **params
+        )
+        return fitted
+
+    def _strata(self, y: np.ndarray) -> np.ndarray | None:
+        if len(find_gaps(y)):  # the fit will explain them
+            return None
+        if self.is_wrapped:
+            return y if is_classifier(self.last) else None
+        family = family_named(ModelOptions.of(self.last).family)
+        return family.strata(family.read(restore_type(y), self.weight).values)
+
+
+class _Selection(NamedTuple):
+    offered: list[str]
+    chosen: tuple[str, ...]
+
+
+def _select_on(data: _Data, rows: Ints) -> tuple[_Selection, _Selection]:
+    """Return the features and the terms that are chosen on some rows."""
+    head, _, last = split_pipeline(data.fit(rows))
+    details, names = details_of(last.path_), last.path_.feature_names
+    own_names = names
+    if details.layout.features.given is None:
+        names = names_from(head, names)
+    renamed = dict(zip(own_names, names, strict=True))
+    terms = [renamed.get(name, name) for name in details.term_names(range(details.n_terms))]
+    chosen = tuple(renamed.get(name, name) for name in last.terms_)
+    return _Selection(names.tolist(), tuple(names[last.support_])), _Selection(terms, chosen)
+
+
+def _tally(selections: list[_Selection]) -> tuple[np.ndarray, np.ndarray]:
+    names = list(dict.fromkeys(name for selection in selections for name in selection.offered))
+    supports = np.array([np.isin(names, selection.chosen) for selection in selections])
+    return np.array(names, dtype=object), supports
+
+
+def _cluster_robust(
+    design: Design, model: Model, coefs: Coefficients, errors: Errors, groups: np.ndarray
+) -> Errors:
+    """Return sandwich standard errors, with the usual correction for few groups."""
+    columns, covariance, _, diverging, _ = model.uncertainty()
+    eta = design.coded.linear_predictor(design.terms.columns[coefs.columns], *coefs[1:])
+    scores = design.loss.expand(eta[design.counted, 0]).score
+    labels, members = np.unique(groups[design.counted], return_inverse=True)
+    if len(labels) < 2:
+        raise ValueError("The inference part needs two or more groups. Raise test_size.")
+    by_group = sparse.csr_array((scores, (members, np.arange(len(scores)))))
+    totals = densify(by_group @ design.X[design.counted][:, design.terms.columns[columns]])
+    if design.fit_intercept:
+        totals = np.column_stack([by_group.sum(axis=1), totals])
+    n_groups, n_obs = len(labels), design.n_obs
+    correction = n_groups / (n_groups - 1) * (n_obs - 1) / (n_obs - len(covariance))
+    robust = np.sqrt(correction * np.sum((totals @ covariance) ** 2, axis=0))
+    return replace(
+        errors, standard_errors=np.where(diverging, np.nan, robust), residual_df=n_groups - 1
+    )

@@ -1,0 +1,65 @@
+"""Firth's (1993) coefficients, which are finite where maximum likelihood's are not."""
+
+import numpy as np
+from scipy import linalg, optimize
+
+from .._families._loss import Loss
+from .._typing import Floats, Matrix
+from ._newton import factorise, orthogonalise
+
+_STEPS_PER_ROUND = (6, 200)
+_POLISH = {"fatol": 1e-11, "ftol": 0, "maxfev": 40}
+_NEAR = 0.1  # standard errors: a root that is further off is not the minimum's
+
+
+def fit_firth(columns: Matrix, loss: Loss, null: Floats) -> tuple[Floats, Floats]:
+    """Minimise the deviance less log det H, and return the coefficients and linear predictor."""
+    eta = loss.offset + null @ columns
+    basis, to_original = orthogonalise(columns, loss.expand(eta).row_curvature)
+    coef = np.zeros_like(null)
+    with np.errstate(all="ignore"):  # a trial step may overflow
+        # Each round scales by the Hessian where it starts, which soon makes the problem round.
+        for n_steps in _STEPS_PER_ROUND:
+            objective = _Objective(basis, loss, eta)
+            options = {"maxiter": n_steps, "gtol": 1e-5, "ftol": 0}
+            found = optimize.minimize(
+                objective, objective.origin, method="L-BFGS-B", jac=True, options=options
+            )
+            step = objective.step(found.x)
+            coef, eta = coef + step, eta + step @ basis
+        # A minimiser sees only half of the digits, which the gradient's root has in full.
+        objective = _Objective(basis, loss, eta)
+        found = optimize.root(
+            objective.gradient, objective.origin, method="df-sane", options=_POLISH
+        )
+        if np.abs(found.x).max(initial=0) < _NEAR:
+            step = objective.step(found.x)
+            coef, eta = coef + step, eta + step @ basis
+    return null + coef @ to_original, eta
+
+
+class _Objective:
+    """Half the penalised deviance, in coordinates that make the Hessian at `start` round."""
+
+    def __init__(self, basis: Floats, loss: Loss, start: Floats) -> None:
+        self.basis, self.loss, self.start = basis, loss, start
+        root, _ = factorise(loss.expand(start).hessian(basis))
+        self._whitening = linalg.solve_triangular(root, np.eye(len(root)), check_finite=False)
+        self.origin = np.zeros(len(root))
+
+    def step(self, point: Floats) -> Floats:
+        return (self._whitening @ point).reshape(*self.start.shape[:-1], len(self.basis))
+
+    def gradient(self, point: Floats) -> Floats:
+        return self(point)[1]
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        eta = self.start + self.step(point) @ self.basis
+        expansion = self.loss.expand(eta)
+        root, _ = factorise(expansion.hessian(self.basis))
+        value = self.loss.deviance(eta) / 2 - np.log(root.diagonal()).sum()
+        if not np.isfinite(value):
+            return 1e300, point
+        covariance = linalg.cho_solve((root, False), np.eye(len(root)), check_finite=False)
+        score = expansion.score + expansion.jeffreys_score(self.basis, covariance)
+        return value, -(score @ self.basis.T).ravel() @ self._whitening

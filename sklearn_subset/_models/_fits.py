@@ -1,0 +1,108 @@
+"""What a search hands back: a batch of models, with their fits if they are linear."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._storage import storable
+from .._typing import Floats, Ints, Mask
+
+
+class Outcome(IntEnum):
+    """How a fit ended."""
+
+    CONVERGED = 0
+    SEPARATED = 1  # the deviance is the limit that it tends to, as some coefficients grow for ever
+    FAILED = 2  # the deviance was reached, but nothing shows that it is the least
+
+
+@storable
+class Coefficients(NamedTuple):
+    """The coefficients of some models, in the user's units, for the columns that any uses."""
+
+    columns: Ints
+    values: Floats  # (n_models, n_columns), with a class axis between if the family has one
+    intercepts: Floats  # that shape, without its last axis
+
+    @classmethod
+    def from_packed(cls, counts: Ints, columns: Ints, values: Floats) -> "Coefficients":
+        """Unpack models that are stored one after another, `counts[i]` entries each."""
+        is_used = np.bincount(columns).astype(bool)
+        dense = np.zeros((len(counts), *values.shape[1:], np.count_nonzero(is_used)))
+        models, places = np.arange(len(counts)).repeat(counts), (is_used.cumsum() - 1)[columns]
+        dense[models, ..., places] = values
+        return cls(is_used.nonzero()[0], dense, np.zeros(dense.shape[:-1]))
+
+    def take(self, rows: Ints | slice) -> "Coefficients":
+        return Coefficients(self.columns, self.values[rows], self.intercepts[rows])
+
+    def widened(self, columns: Ints) -> "Coefficients":
+        if len(columns) == len(self.columns):
+            return self
+        values = np.zeros((*self.values.shape[:-1], len(columns)))
+        values[..., columns.searchsorted(self.columns)] = self.values
+        return Coefficients(columns, values, self.intercepts)
+
+    def blend(self, other: "Coefficients", shares: Floats) -> "Coefficients":
+        """Move each model towards its row of `other`, which has the same columns, by each share."""
+        values = self.values[:, None] + shares[:, None] * (other.values - self.values)[:, None]
+        intercepts = self.intercepts[:, None] + np.outer(other.intercepts - self.intercepts, shares)
+        values = values.reshape(intercepts.size, len(self.columns))
+        return Coefficients(self.columns, values, intercepts.ravel())
+
+
+@dataclass(frozen=True)
+class Subsets:
+    models: Mask  # (n_models, n_terms)
+
+    def __len__(self) -> int:
+        return len(self.models)
+
+    @property
+    def sizes(self) -> Ints:
+        return self.models.sum(axis=1)
+
+    def take(self, rows: Ints | slice) -> Self:
+        return type(self)(self.models[rows])
+
+
+@dataclass(frozen=True)
+class Fits(Subsets):
+    """Subsets and their linear fits. Columns are numbered as the search numbers them."""
+
+    coefs: Coefficients
+    deviance: Floats
+    n_coefs: Ints  # the independent columns
+    outcomes: Ints
+
+    def take(self, rows: Ints | slice) -> Self:
+        parts = self.deviance[rows], self.n_coefs[rows], self.outcomes[rows]
+        return type(self)(self.models[rows], self.coefs.take(rows), *parts)
+
+
+class LassoFits(NamedTuple):
+    """The lasso at each alpha, and the refit of its support on the same columns."""
+
+    alphas: Floats
+    refits: Fits
+    coefs: Coefficients
+    deviance: Floats
+
+    def take(self, rows: Ints | slice) -> "LassoFits":
+        return LassoFits(
+            self.alphas[rows], self.refits.take(rows), self.coefs.take(rows), self.deviance[rows]
+        )
+
+    def blend(self, gammas: Floats) -> Fits:
+        """Return the relaxed fit at each alpha and, within it, at each gamma."""
+        refits = self.refits
+        excess = np.outer(self.deviance - refits.deviance, gammas**2)
+        return Fits(
+            refits.models.repeat(len(gammas), axis=0),
+            refits.coefs.blend(self.coefs, gammas),
+            (refits.deviance[:, None] + excess).ravel(),
+            refits.n_coefs.repeat(len(gammas)),
+            refits.outcomes.repeat(len(gammas)),
+        )

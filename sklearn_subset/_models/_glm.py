@@ -1,0 +1,226 @@
+"""A maximum-likelihood fit that moves between models, with true bounds on the moves not fitted."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .._problem._design import Design
+from .._problem._squares import Squares
+from .._tolerances import CERTIFIED_GAP, FLAT, TRUSTED_SHARE
+from .._typing import Floats, Ints, Mask, Matrix
+from ._firth import fit_firth
+from ._fits import Coefficients, Fits, Outcome
+from ._least_squares import LeastSquares
+from ._model import Outlook, Trial, Uncertainty, toggled
+from ._move_bounds import bound_entries, bound_exits
+from ._newton import Hessian, Solution, fit_model
+
+_BLOCK_VALUES = 2**21
+_CACHED_VALUES = 2**22
+
+
+class _Fit:
+    def __init__(self, design: Design, columns: Ints, guess: Floats, intercept: Floats) -> None:
+        self.design = design
+        self.columns = columns  # the independent ones
+        matrix = self.matrix
+        self._null = np.zeros((*intercept.shape, matrix.shape[0]))
+        self._null[..., : int(design.fit_intercept)] = intercept[..., None]
+        self.solution: Solution = fit_model(matrix, design.loss, design.floor, guess, self._null)
+
+    @property
+    def matrix(self) -> Matrix:
+        return self.design.columns.matrix(self.columns)
+
+    @property
+    def n_values(self) -> int:
+        """Roughly how much memory it holds."""
+        solution = self.solution
+        return 4 * solution.eta.size + solution.hessian.columns.size + solution.coef.size**2 + 1000
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """How the fit ended. On wide data, fitted means at their limit count as separation.
+
+        Some of the many candidates always come close to separating such data, and the search
+        finds them, so their coefficients are far too large.
+        """
+        design, solution = self.design, self.solution
+        if (
+            solution.outcome == Outcome.CONVERGED
+            and design.family.can_separate
+            and design.squares.is_saturated
+        ):
+            is_at_limit = solution.expansion.row_curvature < FLAT * design.loss.weight
+            return Outcome.SEPARATED if is_at_limit.any() else Outcome.CONVERGED
+        return solution.outcome
+
+    @cached_property
+    def estimate(self) -> tuple[Floats, Floats]:
+        """The coefficients to report, and their linear predictor."""
+        solution = self.solution
+        if self.outcome == Outcome.SEPARATED:
+            return fit_firth(self.matrix, self.design.loss, self._null)
+        if solution.outcome == Outcome.FAILED:
+            return solution.coef, solution.eta
+        return solution.coef + solution.step.coef, solution.eta + solution.step.shift
+
+
+class GeneralisedLinear:
+    """The `Model` for every family but least squares. It starts with the forced terms."""
+
+    has_updates = False
+
+    def __init__(self, design: Design, squares: Squares) -> None:
+        self.design, self.squares, self.floor = design, squares, design.floor
+        self._usable = squares.reduced.scaling.varies[:-1]
+        self._widths = np.bincount(design.terms.term_of_column, self._usable).astype(np.int64)
+        # Well-conditioned columns need nothing to say which depend on others.
+        self._ranks = LeastSquares(squares) if squares.reduced.gram is None else None
+        self._intercept = design.loss.null_intercept() * design.fit_intercept
+        self._guess: Floats = design.loss.offset + self._intercept[..., None]
+        self._cache: dict[bytes, _Fit] = {}
+        self._cached_values = 0
+        self.move_to(design.terms.forced)
+
+    @property
+    def work_per_move(self) -> int:
+        return 20 * self._guess.size * (len(self._usable) + 10)
+
+    @property
+    def is_certified(self) -> bool:
+        return self._fit.solution.outcome != Outcome.FAILED
+
+    @property
+    def bounds_subsets(self) -> bool:
+        if self._ranks is not None:
+            self._ranks.move_to(self.terms)
+        return self.is_certified and (self._ranks is None or self._ranks.bounds_subsets)
+
+    def move_to(self, terms: Mask) -> None:
+        self.terms, self._fit = terms, self._solve(terms)
+        self.deviance, self.n_coefs = self._fit.solution.deviance, len(self._fit.columns)
+        if self._fit.solution.outcome == Outcome.CONVERGED:
+            self._guess = self._fit.solution.eta
+
+    def try_move(self, move: int) -> Trial:
+        solution = self._solve(toggled(self.terms, move)).solution
+        return Trial(solution.deviance, solution.outcome != Outcome.FAILED)
+
+    def outlook(self, moves: Ints) -> Outlook:
+        leaving, widths = self.terms[moves], self._widths[moves]
+        n_coefs = plain = self.n_coefs + np.where(leaving, -widths, widths)
+        if self._ranks is not None:
+            self._ranks.move_to(self.terms)
+            n_coefs = self._ranks.outlook(moves).n_coefs
+        if not self.bounds_subsets:
+            return Outlook(np.zeros(len(moves)), n_coefs)
+        change = np.where(leaving | (n_coefs == self.n_coefs), 0, -np.inf)
+        if self._fit.solution.bounds_moves and self.design.loss.is_convex:
+            is_aliased = self.n_coefs < self._widths[self.terms].sum()
+            bounded = (n_coefs == plain) & (widths > 0) & ~(leaving & is_aliased)
+            # Whatever is NaN or overflows bounds nothing, and fmax passes over it.
+            with np.errstate(all="ignore"):
+                for block in self._blocks(bounded & leaving, widths):
+                    change[block] = np.fmax(self._bound_exits(moves[block]) * TRUSTED_SHARE, 0)
+                for block in self._blocks(bounded & ~leaving, widths):
+                    change[block] = np.fmax(
+                        -self._bound_entries(moves[block]) / TRUSTED_SHARE, -np.inf
+                    )
+        return Outlook(np.maximum(self.deviance * (1 - CERTIFIED_GAP) + change, 0), n_coefs)
+
+    def drop_costs(self, moves: Ints) -> Floats:
+        """Return Wald statistics, summed over each term's columns."""
+        terms, solution = self.design.terms, self._fit.solution
+        with np.errstate(all="ignore"):
+            variance = solution.hessian.covariance().diagonal().reshape(solution.coef.shape)
+            wald = np.nan_to_num(solution.coef**2 / variance)
+        if solution.outcome == Outcome.SEPARATED:  # they vanish for the terms that matter most
+            wald += solution.coef**2
+        wald = np.atleast_2d(wald).sum(axis=0)[int(self.design.fit_intercept) :]
+        totals = np.bincount(terms.term_of_column[self._fit.columns], wald, len(terms))
+        return totals[moves].astype(np.float64)
+
+    def fit_all(self, models: Mask) -> Fits:
+        columns, coefs, deviance, outcomes = [], [], [], []
+        for terms in models:
+            self.move_to(terms)
+            fit = self._fit
+            coefs.append(self.design.columns.to_user_units(fit.columns) @ fit.estimate[0].T)
+            columns.append(fit.columns)
+            deviance.append(self.deviance)
+            outcomes.append(fit.outcome)
+        skip, counts = int(self.design.fit_intercept), np.array(list(map(len, columns)))
+        packed = np.concatenate([coef[skip:] for coef in coefs])
+        unpacked = Coefficients.from_packed(counts, np.concatenate(columns), packed)
+        unpacked = unpacked._replace(
+            intercepts=np.array([coef[:skip].sum(axis=0) for coef in coefs])
+        )
+        return Fits(models, unpacked, np.array(deviance), counts, np.array(outcomes))
+
+    def uncertainty(self) -> Uncertainty:
+        design, fit = self.design, self._fit
+        coef, eta = fit.estimate
+        to_user = np.kron(
+            np.eye(eta.size // eta.shape[-1]), design.columns.to_user_units(fit.columns)
+        )
+        with np.errstate(all="ignore"):  # a row's mean may underflow
+            hessian = Hessian.at(design.loss.information(eta), fit.matrix)
+            at_limit = fit.solution.eta if fit.solution.outcome == Outcome.SEPARATED else eta
+            dispersion = design.loss.dispersion(at_limit, design.n_obs - coef.size)
+        covariance = to_user @ hessian.covariance() @ to_user.T
+        diverging = _moved_by(fit.solution.flat_directions, to_user)
+        diverging |= fit.outcome != fit.solution.outcome
+        return Uncertainty(
+            fit.columns, covariance, dispersion, diverging, design.loss.parameters(eta)
+        )
+
+    def _solve(self, terms: Mask) -> _Fit:
+        key = terms.tobytes()
+        fit = self._cache.pop(key, None)
+        if fit is None:
+            fit = _Fit(self.design, self._independent_columns(terms), self._guess, self._intercept)
+            self._cached_values += fit.n_values
+        self._cache[key] = fit
+        while self._cached_values > _CACHED_VALUES and len(self._cache) > 2:
+            self._cached_values -= self._cache.pop(next(iter(self._cache))).n_values
+        return fit
+
+    def _independent_columns(self, terms: Mask) -> Ints:
+        if self._ranks is None:
+            return (terms[self.design.terms.term_of_column] & self._usable).nonzero()[0]
+        self._ranks.move_to(terms)
+        return self._ranks.state.active.nonzero()[0]
+
+    def _blocks(self, wanted: Mask, widths: Ints) -> list[Ints]:
+        """Split some moves into batches whose shifts fit in a fixed amount of memory."""
+        which = wanted.nonzero()[0]
+        n_predictors = self._guess.size // self._guess.shape[-1]
+        batch = widths[which].cumsum() * (n_predictors * self._guess.size) // _BLOCK_VALUES
+        if not len(which) or not batch[-1]:
+            return [which] * bool(len(which))
+        return np.split(which, np.diff(batch).nonzero()[0] + 1)
+
+    def _members(self, moves: Ints) -> tuple[Ints, Ints]:
+        """Return the usable columns of the terms, term by term, and where each term's start."""
+        terms = self.design.terms
+        if terms.are_columns:
+            return moves, np.arange(len(moves) + 1)
+        members = (terms.only(moves)[terms.term_of_column] & self._usable).nonzero()[0]
+        return members, np.append(0, self._widths[moves].cumsum())
+
+    def _bound_entries(self, moves: Ints) -> Floats:
+        columns, starts = self._members(moves)
+        return bound_entries(self._fit.solution, self.design.columns.block(columns), starts)
+
+    def _bound_exits(self, moves: Ints) -> Floats:
+        columns, starts = self._members(moves)
+        places = self._fit.columns.searchsorted(columns) + int(self.design.fit_intercept)
+        return bound_exits(self._fit.solution, places, starts)
+
+
+def _moved_by(directions: Floats, to_user: Floats) -> Mask:
+    """Mark the user's coefficients that change along any of some directions."""
+    directions = directions / np.abs(directions).max(axis=1, keepdims=True, initial=0)
+    change = np.abs(directions @ to_user.T) / np.abs(to_user).sum(axis=1)
+    return (change > np.sqrt(FLAT)).any(axis=0)

@@ -1,0 +1,220 @@
+"""Newton's method for one model, with a certificate of how it ended. See doc/theory.rst.
+
+Columns have shape (n_coefs, n_rows), and coefficients (n_coefs,) or (n_predictors, n_coefs).
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from .._data._rows import upper_factor
+from .._data._tables import densify
+from .._families._loss import Expansion, Loss
+from .._tolerances import (
+    CERTIFIED_GAP,
+    EPS,
+    FLAT,
+    MAX_INFLATION,
+    NEWTON_PRECISION,
+    ROUNDING,
+    RUNAWAY_DRIFT,
+    SETTLED_DRIFT,
+)
+from .._typing import Floats, Matrix
+from ._fits import Outcome
+
+# Under separation the deviance nears its limit by a factor of e a step, so this is ample.
+_MAX_STEPS = 200
+_MAX_HALVINGS = 60
+_MAX_POLISHES = 8  # steps that gain nothing, after which their drift is rounding
+
+
+class Hessian(NamedTuple):
+    """The Hessian at one point, in a basis of the columns in which it is well conditioned."""
+
+    columns: Matrix  # the basis
+    to_original: Floats | None  # from its coefficients to the original columns'; None if the same
+    root: Floats  # the upper Cholesky factor
+    is_exact: bool  # false if a ridge had to be added
+
+    @classmethod
+    def at(
+        cls, expansion: Expansion, columns: Matrix, to_original: Floats | None = None
+    ) -> "Hessian":
+        matrix = expansion.hessian(columns)
+        root, failed = lapack.dpotrf(matrix)
+        if not failed and (root.diagonal() ** 2 * MAX_INFLATION >= matrix.diagonal()).all():
+            return cls(columns, to_original, root, True)
+        if np.isfinite(matrix).all():
+            columns, change = orthogonalise(columns, expansion.row_curvature)
+            to_original = change if to_original is None else change @ to_original
+            matrix = expansion.hessian(columns)
+        return cls(columns, to_original, *factorise(matrix))
+
+    def solve(self, right: Floats) -> Floats:
+        """Solve for one flat right-hand side, or for one in each column."""
+        return lapack.dpotrs(self.root, right)[0] if right.size else right
+
+    def step_for(self, score: Floats) -> "Step":
+        gradient = (self.columns @ score.T).T
+        step = self.solve(gradient.ravel()).reshape(gradient.shape)
+        coef = step if self.to_original is None else step @ self.to_original
+        return Step(coef, step @ self.columns, float(np.vdot(gradient, step)))
+
+    def covariance(self) -> Floats:
+        """Return the inverse Hessian of the original columns' coefficients."""
+        size = len(self.root)
+        if self.to_original is None:
+            return self.solve(np.eye(size))
+        change = np.kron(np.eye(size // len(self.to_original)), self.to_original)
+        return change.T @ self.solve(change)
+
+
+class Step(NamedTuple):
+    coef: Floats
+    shift: Floats  # of the linear predictor
+    gain: float  # the fall in deviance that it promises
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A fit. All but `step` describe the point from which that last, tiny step starts."""
+
+    outcome: Outcome
+    coef: Floats
+    eta: Floats
+    deviance: float
+    expansion: Expansion
+    hessian: Hessian
+    step: Step
+    drift: float
+    flat_directions: Floats  # under separation: by row, where the coefficients are free to run
+
+    @property
+    def bounds_moves(self) -> bool:
+        """Whether its step is accurate enough to bound the fits one move away."""
+        is_plain = self.hessian.to_original is None and self.drift <= RUNAWAY_DRIFT
+        return self.outcome == Outcome.CONVERGED and is_plain
+
+
+class _Point(NamedTuple):
+    coef: Floats
+    eta: Floats
+    deviance: float
+
+
+def fit_model(columns: Matrix, loss: Loss, floor: float, guess: Floats, null: Floats) -> Solution:
+    """Minimise the deviance, from an imitation of the predictor `guess` or from `null`."""
+    with np.errstate(all="ignore"):  # a step that overflows is halved, and a NaN fails the fit
+        point, hessian = _start(columns, loss, guess, null)
+        outcome, n_polishes = Outcome.FAILED, 0
+        flat: Floats = np.empty((0, null.size))
+        for _ in range(_MAX_STEPS):
+            at, expansion = point, loss.expand(point.eta)
+            hessian = Hessian.at(expansion, hessian.columns, hessian.to_original)
+            step = hessian.step_for(expansion.score)
+            drift = float(expansion.drift(step.shift))
+            enough = NEWTON_PRECISION * point.deviance + 0.01 * floor
+            is_spent = step.gain <= enough or drift <= ROUNDING
+            if hessian.is_exact and drift <= RUNAWAY_DRIFT:  # a step so short is sure to help
+                n_polishes += is_spent
+                if is_spent and (drift <= SETTLED_DRIFT or n_polishes > _MAX_POLISHES):
+                    outcome = Outcome.CONVERGED
+                    break
+                point = _moved(loss, point, step, 1.0)
+                continue
+            if is_spent:
+                limit = _look_at_limit(columns, expansion, step.shift)
+                if limit.gap <= CERTIFIED_GAP * point.deviance + floor:
+                    flat = limit.flat_directions
+                    outcome = Outcome.SEPARATED if len(flat) else Outcome.CONVERGED
+                    step = limit.step
+                    break
+                if limit.step.gain > enough:  # a few extreme rows were hiding this way down
+                    point = _search_line(loss, point, limit.step) or point
+            if point.deviance >= at.deviance - enough:
+                moved = _search_line(loss, at, step)
+                if moved is None:
+                    break
+                point = moved
+    if not np.isfinite(at.deviance):
+        outcome, at = Outcome.FAILED, at._replace(deviance=np.inf)
+    return Solution(outcome, *at, expansion, hessian, step, drift, flat)
+
+
+def orthogonalise(columns: Matrix, weight: Floats) -> tuple[Floats, Floats]:
+    """Return columns that are orthonormal under the weights, and the matrix that makes them."""
+    columns = densify(columns)
+    weight = np.maximum(weight, EPS**2 * weight.max() + 1e-200)
+    triangle = upper_factor((columns * np.sqrt(weight)).T)
+    pivots = triangle.diagonal()
+    least = EPS * np.abs(triangle).max(axis=0)
+    np.fill_diagonal(triangle, np.where(np.abs(pivots) > least, pivots, least + 1e-200))
+    solved = linalg.solve_triangular(
+        triangle, np.hstack([np.eye(len(columns)), columns]), trans="T", check_finite=False
+    )
+    return np.ascontiguousarray(solved[:, len(columns) :]), solved[:, : len(columns)]
+
+
+def factorise(matrix: Floats) -> tuple[Floats, bool]:
+    """Return the upper Cholesky factor, and whether it is that of the matrix as it stands."""
+    root, failed = lapack.dpotrf(matrix)
+    is_exact, ridge = not failed, EPS * matrix.trace() + 1e-300
+    while failed and ridge < np.inf:  # separation can leave a direction with no curvature
+        root, failed = lapack.dpotrf(matrix + ridge * np.eye(len(matrix)))
+        ridge *= 100
+    return root, is_exact
+
+
+def _start(columns: Matrix, loss: Loss, guess: Floats, null: Floats) -> tuple[_Point, Hessian]:
+    expansion = loss.expand(guess)
+    hessian = Hessian.at(expansion, columns)
+    imitation = hessian.step_for(expansion.score + expansion.times(guess - loss.offset))
+    points = []
+    for coef, shift in ((null, null @ columns), imitation[:2]):
+        eta = loss.offset + shift
+        points.append(_Point(coef, eta, loss.deviance(eta)))
+    return min(points, key=lambda point: point.deviance), hessian
+
+
+def _moved(loss: Loss, point: _Point, step: Step, length: float) -> _Point:
+    eta = point.eta + length * step.shift
+    return _Point(point.coef + length * step.coef, eta, loss.deviance(eta))
+
+
+def _search_line(loss: Loss, point: _Point, step: Step) -> _Point | None:
+    for halvings in range(_MAX_HALVINGS):
+        moved = _moved(loss, point, step, 0.5**halvings)
+        if moved.deviance <= point.deviance * (1 + 8 * EPS):
+            return moved
+    return None
+
+
+class _Limit(NamedTuple):
+    gap: float  # the most by which any fit could have a lower deviance
+    step: Step
+    flat_directions: Floats
+
+
+def _look_at_limit(columns: Matrix, expansion: Expansion, shift: Floats) -> _Limit:
+    """Take a Newton step without the rows that are running away. They can only add deviance."""
+    rest, left_out = expansion.without_runaways(shift)
+    matrix, gradient = rest.hessian(columns), (columns @ rest.score.T).T
+    if not np.isfinite(matrix).all():
+        return _Limit(np.inf, Step(gradient, shift, 0.0), matrix[:0])
+    scale = np.sqrt(matrix.diagonal())
+    scale[scale == 0] = 1
+    curvatures, directions = np.linalg.eigh(matrix / scale / scale[:, None])
+    directions, is_flat = directions.T / scale, curvatures < FLAT
+    along = directions @ gradient.ravel()
+    lengths = along[~is_flat] / curvatures[~is_flat]
+    coef = (lengths @ directions[~is_flat]).reshape(gradient.shape)
+    step = Step(coef, coef @ columns, float(along[~is_flat] @ lengths))
+    # A slope with no curvature is no limit, but a fit that has lost its way.
+    slope = np.sum(along[is_flat] ** 2) / FLAT
+    is_feasible = rest.drift(step.shift) <= RUNAWAY_DRIFT
+    gap = left_out + 2 * step.gain + slope if is_feasible else np.inf
+    return _Limit(gap, step, directions[is_flat])

@@ -1,0 +1,1 @@
+"""The checked problem that every search takes."""

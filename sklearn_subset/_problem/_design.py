@@ -1,0 +1,190 @@
+"""Coded rows with their terms and, for a linear model, their family."""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from .._data._dask import is_lazy
+from .._data._layout import Coded, Layout
+from .._data._reduction import Products, Scaling, reduce_rows
+from .._data._rows import DaskRows, Rows
+from .._data._terms import Terms
+from .._data._weights import Weights
+from .._families import Family
+from .._families._loss import Loss, Observations
+from .._tolerances import EPS, EXACT_MEAN_DEVIANCE, EXTREME
+from .._typing import Floats, Ints, Matrix
+from ._columns import Columns
+from ._squares import Squares
+
+
+@dataclass
+class Problem:
+    """Rows and the terms to choose among. The arrays are never written to."""
+
+    X: Any
+    y: Any
+    weights: Weights
+    layout: Layout
+    terms: Terms
+
+    @property
+    def n_rows(self) -> int:
+        return self.X.shape[0]
+
+    @cached_property
+    def counted(self) -> Ints | slice:
+        """The rows of positive weight."""
+        weight = self.weights.values
+        return slice(None) if weight is None or weight.all() else weight.nonzero()[0]
+
+    @cached_property
+    def n_obs(self) -> float:
+        weight = self.weights.values
+        if weight is None:
+            return self.n_rows
+        return weight.sum() if self.weights.count_rows else int(np.count_nonzero(weight))
+
+    def on_rows(self, rows: Ints) -> Self:
+        """Return the same problem on some of the rows. X is not copied: the rest get weight 0."""
+        weight = np.bincount(rows, minlength=self.n_rows).astype(np.float64)
+        if self.weights.values is not None:
+            weight *= self.weights.values
+        if not weight.any():
+            raise ValueError("A split has no rows of positive sample_weight to fit on.")
+        return replace(self, weights=self.weights._replace(values=weight))
+
+
+@dataclass
+class Design(Problem):
+    """A problem for a linear model, with X and y coded as numbers."""
+
+    family: Family
+    fit_intercept: bool
+    classes: np.ndarray | None = None
+    y_eps: float = EPS
+
+    @cached_property
+    def coded(self) -> Coded:
+        return self.layout.with_offset_column(self.X)
+
+    @cached_property
+    def fit_weights(self) -> Weights:
+        """The weights as the likelihood takes them."""
+        weight = self.weights.values
+        if weight is None or self.weights.kind != "sampling":
+            return self.weights
+        return self.weights._replace(values=weight / weight[self.counted].mean())
+
+    @cached_property
+    def likelihood_size(self) -> float:
+        """The number of observations in the likelihood, which is not always that of a penalty."""
+        weight = self.fit_weights.values
+        return self.n_rows if weight is None else float(weight.sum())
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The rows to reduce. Only the relations among the columns matter, so y is left out."""
+        return Rows(self.X, np.zeros(self.n_rows), self._even_weights(), self.terms.columns)
+
+    @cached_property
+    def squares(self) -> Squares:
+        return self._reduce(None)
+
+    @cached_property
+    def loss(self) -> Loss:
+        y, weight, offset = self.y[self.counted], self.fit_weights.values, self.coded.offset
+        weight = np.ones(len(y)) if weight is None else weight[self.counted]
+        offset = np.zeros(len(y)) if offset is None else offset[self.counted]
+        return self.family.loss(Observations(y, weight, offset, self.weights.kind))
+
+    @cached_property
+    def columns(self) -> Columns:
+        return Columns.of(self.rows, self.squares.reduced.scaling, self.fit_intercept)
+
+    @cached_property
+    def floor(self) -> float:
+        """The deviance at or below which a fit is exact, and all fits tie."""
+        return EXACT_MEAN_DEVIANCE * self.family.exact_fit_scale(self.loss.y, self.loss.weight)
+
+    def likelihood_constant(self) -> float:
+        """Return the part of -2 log L that is the same for every model."""
+        weights = self.fit_weights
+        if weights.values is not None:
+            weights = weights._replace(values=weights.values[self.counted])
+        return self.family.likelihood_constant(self.y[self.counted], weights)
+
+    def check_response(self) -> None:
+        self.family.check(self.y[self.counted], self.classes)
+
+    def _even_weights(self) -> Floats | None:
+        """What depends on what is the same for any positive weights, and clearest for even ones."""
+        weight = self.weights.values
+        return None if weight is None else (weight > 0).astype(np.float64)
+
+    def _reduce(self, known: Products | None) -> Squares:
+        rows = self.rows
+        n_distinct = cache(lambda enough: rows.count_distinct(enough, self.y))
+        reduced = reduce_rows(rows, self.fit_intercept, n_distinct, known)
+        self._refuse_extreme_scales(reduced.scaling)
+        enough = int(np.count_nonzero(reduced.scaling.varies[:-1])) + 2
+        # Cross-products that leave a residual have already shown that some rows are spare.
+        has_residual = reduced.gram is not None and reduced.scaling.varies[-1]
+        count = enough if has_residual else n_distinct(enough)
+        return Squares(self.terms, reduced, self.fit_intercept, self.n_obs, count, self.y_eps)
+
+    def _refuse_extreme_scales(self, scaling: Scaling) -> None:
+        spread = scaling.length / np.sqrt(scaling.total_weight)
+        is_extreme = scaling.varies & ((spread > EXTREME) | (spread < 1 / EXTREME))
+        # A column that seems constant and near 0 may only have squares that underflow.
+        suspects = (~scaling.varies & (np.abs(scaling.mean) < 1 / EXTREME)).nonzero()[0]
+        if len(suspects):
+            peaks = self.rows.peaks(suspects)
+            is_extreme[suspects] = (peaks > 0) & (peaks < 1 / EXTREME)
+        if is_extreme.any():
+            column, columns = is_extreme.argmax(), self.terms.columns
+            name = (
+                "y" if column == len(columns) else repr(self.layout.coef_names()[columns[column]])
+            )
+            raise ValueError(
+                f"The scale of {name} is outside {1 / EXTREME:g} to {EXTREME:g}, so its squares "
+                "cannot be worked with. Rescale it."
+            )
+
+
+@dataclass
+class LeastSquaresDesign(Design):
+    """A design whose reduced rows hold y too, and so are all that a search needs."""
+
+    products: Products | None = None  # of these rows, if they are already known
+
+    @property
+    def fit_weights(self) -> Weights:
+        return self.weights
+
+    @property
+    def likelihood_size(self) -> float:
+        return self.n_obs
+
+    @cached_property
+    def rows(self) -> Rows:
+        offset: Matrix = self.coded.offset
+        kind = DaskRows if is_lazy(self.X) else Rows
+        y = self.y if offset is None else self.y - offset
+        return kind(self.X, y, self.weights.values, self.terms.columns)
+
+    @cached_property
+    def squares(self) -> Squares:
+        return self._reduce(self.products)
+
+    @cached_property
+    def floor(self) -> float:
+        return self.squares.floor
+
+    def check_response(self) -> None:
+        """Any numbers will do."""
+
+    def on_rows(self, rows: Ints) -> Self:
+        return replace(super().on_rows(rows), products=None)

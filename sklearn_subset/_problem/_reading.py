@@ -1,0 +1,136 @@
+"""From what the user passed to a checked problem."""
+
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._checks import check_flag, check_option
+from .._data import _dask
+from .._data._gaps import MISSING
+from .._data._layout import Names
+from .._data._response import check_length, find_gaps, open_response, restore_type
+from .._data._tables import columns_not_finite, open_table, take
+from .._data._weights import WEIGHT_TYPES, interpret, read_weights, require_weight
+from .._families import Family, family_named
+from .._tolerances import EPS
+from .._typing import Ints, Table
+from ._candidates import Candidates
+from ._design import Design, LeastSquaresDesign, Problem
+from ._options import ModelOptions
+
+# A linear predictor that spans more than this overflows its exponential.
+_WIDEST_OFFSET = 700
+
+
+def read_design(
+    X: Table, y: Any, sample_weight: Any, options: ModelOptions
+) -> tuple[Design, Ints | None]:
+    """Check and code the input of a linear model. Also return the rows kept, or None if all."""
+    family = family_named(options.family)
+    if _dask.is_lazy(X):
+        return _read_lazy(X, y, sample_weight, options, family), None
+    problem, rows = read_coded(X, y, sample_weight, options)
+    weight = problem.weights.values
+    values, classes = family.read(problem.y, weight)
+    is_rate = weight is not None and family.is_rate(
+        values[problem.counted], weight[problem.counted]
+    )
+    kind = LeastSquaresDesign if family.is_least_squares else Design
+    design = kind(
+        problem.X,
+        values,
+        interpret(weight, options.weight_type, are_denominators=is_rate),
+        problem.layout,
+        problem.terms,
+        family,
+        bool(options.fit_intercept),
+        classes,
+        max(float(np.finfo(problem.y.dtype).eps), EPS) if problem.y.dtype.kind == "f" else EPS,
+    )
+    design.check_response()
+    if not family.is_least_squares:
+        _check_offset(design)
+    return design, rows
+
+
+def read_coded(
+    X: Table, y: Any, sample_weight: Any, options: ModelOptions
+) -> tuple[Problem, Ints | None]:
+    """Check and code X, and leave y as it is. Also return the rows kept, or None if all."""
+    table, candidates = _open(X, options)
+    y = open_response(y, table.shape[0])
+    weight = read_weights(sample_weight, table.shape[0])
+    matrix, layout, rows = candidates.code(table, find_gaps(y), weight)
+    if rows is not None:
+        y, weight = restore_type(y[rows]), take(weight, rows)
+        require_weight(weight)
+    weights = interpret(weight, options.weight_type, are_denominators=False)
+    terms = candidates.terms(layout)
+    candidates.check_hierarchy(matrix)
+    return Problem(matrix, y, weights, layout, terms), rows
+
+
+def read_as_is(
+    X: Table, y: Any, sample_weight: Any, options: ModelOptions, *, takes_gaps: bool
+) -> Problem:
+    """Find the terms of a table for another estimator, which gets X and y as they are."""
+    table, candidates = _open(X, options)
+    y = open_response(y, table.shape[0])
+    weights = interpret(read_weights(sample_weight, len(y)), "frequency", are_denominators=False)
+    layout = candidates.uncoded_layout()
+    is_frame = isinstance(table, nw.DataFrame)
+    if takes_gaps or is_frame or len(columns_not_finite(table)):  # the estimator will judge them
+        layout = replace(layout, missing="pass")
+    return Problem(
+        X if is_frame else table,
+        y,
+        weights,
+        layout,
+        candidates.terms(layout),
+    )
+
+
+def _open(X: Table, options: ModelOptions) -> tuple[Any, Candidates]:
+    check_flag("fit_intercept", options.fit_intercept)
+    check_option("missing", options.missing, MISSING)
+    check_option("weight_type", options.weight_type, WEIGHT_TYPES)
+    table, names = open_table(X)
+    if 0 in table.shape:
+        raise ValueError(
+            f"X has shape {table.shape}, but needs at least one row and one column. If it came "
+            "from a file, check the separator that it was read with."
+        )
+    return table, Candidates(Names(table.shape[1], names), options)
+
+
+def _read_lazy(X: Table, y: Any, weight: Any, options: ModelOptions, family: Family) -> Design:
+    if not family.is_least_squares or options.formula is not None or options.missing != "error":
+        raise ValueError(
+            "A Dask X works only for least squares, without formula or missing. Compute it first."
+        )
+    X, y, weight = _dask.in_step(X, y, weight)
+    table, candidates = _open(X, options)
+    n_rows = table.shape[0]
+    if _dask.is_lazy(y):
+        y = _dask.as_array(y).astype(np.float64)
+        check_length("y", y.shape, n_rows)
+        if not np.isfinite(y).all().compute():
+            raise ValueError("y contains NaN or infinity.")
+    else:
+        y = family.read(open_response(y, n_rows), None).values
+    weights = interpret(read_weights(weight, n_rows), options.weight_type, are_denominators=False)
+    layout = candidates.uncoded_layout()
+    layout.check_array(table)
+    terms = candidates.terms(layout)
+    return LeastSquaresDesign(table, y, weights, layout, terms, family, bool(options.fit_intercept))
+
+
+def _check_offset(design: Design) -> None:
+    offset = design.coded.offset
+    if offset is not None and np.ptp(offset[design.counted]) > _WIDEST_OFFSET:
+        raise ValueError(
+            f"The offset runs from {offset.min():g} to {offset.max():g}, but it is added to the "
+            "linear predictor, so no model can fit. For an exposure, give its logarithm."
+        )

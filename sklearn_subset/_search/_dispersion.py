@@ -1,0 +1,45 @@
+"""Measuring a sample for the criteria, with the dispersion of counts that spread too much."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._criteria._criterion import Criterion
+from .._criteria._sample import Sample
+from .._families._gaussian import Gaussian
+from .._models import make_model
+from .._models._model import Model
+from .._problem._design import Design
+from ._bounds import Bounds
+from .stepwise._judges import ByCriterion
+from .stepwise._walk import walk
+
+_MAX_FULL_RANK = 500  # a full model that is larger takes too long to be worth fitting for this
+
+
+def measure(design: Design) -> Sample:
+    sample = Sample.of(design)
+    if design.family.is_least_squares or not design.loss.may_be_overdispersed:
+        return sample
+    model = make_model(design)
+    _move_to_reference(model, design, sample)
+    dispersion = model.uncertainty().dispersion if model.is_certified else None
+    if dispersion is None or model.deviance <= design.floor:
+        return sample
+    return replace(sample, dispersion=dispersion)
+
+
+def _move_to_reference(model: Model, design: Design, sample: Sample) -> None:
+    """Move to a model that has all the signal, and rows to spare: the full one if it can."""
+    terms, squares = design.terms, design.squares
+    if not squares.is_saturated and squares.rank <= min(design.n_obs / 2 - 1, _MAX_FULL_RANK):
+        model.move_to(np.ones(len(terms), dtype=bool))
+        return
+    # Least squares' criterion takes the deviance at any scale, so it needs no dispersion.
+    scale_free = replace(
+        sample, family=Gaussian(), likelihood_size=sample.n_obs, has_doubtful_weights=False
+    )
+    judge = ByCriterion(model, Criterion("auto", scale_free))
+    bounds = Bounds(terms.n_forced, len(terms), design.n_obs // 2 - 1)
+    *_, last = walk(terms, judge, terms.forced, "forward", bounds, stop_early=True)
+    model.move_to(last)

@@ -1,0 +1,147 @@
+"""Running the tree against the clock, on one worker or several."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cached_property
+
+import numpy as np
+from tqdm import tqdm
+
+from ..._models._model import Model
+from ..._parallel import count_workers, run_tasks
+from ..._typing import Floats
+from ._goal import Goal
+from ._heuristics import Heuristics
+from ._node import Node
+from ._tree import Tree
+
+# Up to this many terms, least squares proves every size in about the time of one.
+FEW_TERMS = 30
+_SLICE = 5_000_000  # units of work between looks at the clock: a few milliseconds
+_WORK_UNAIDED = 80_000_000  # a search shorter than this gains nothing from local search
+_WORK_ALONE = 40_000_000  # a search shorter than this is not worth sharing
+_MAX_ROUND_SECONDS = 0.5
+
+
+class Explorer:
+    """Works through nodes for a goal, helped by local search."""
+
+    def __init__(
+        self, make_model: Callable[[], Model], goal: Goal, n_jobs: int | None, verbose: int
+    ) -> None:
+        self.goal, self.n_jobs, self.verbose = goal, n_jobs, verbose
+        self._make_model = make_model
+        self._is_warm = False
+        self._shaken = self._last_success = 0  # the local search's work, and when it last helped
+
+    @cached_property
+    def model(self) -> Model:
+        return self._make_model()
+
+    def warm_start(self, needed_size: int, deadline: float) -> None:
+        """Fill the pool by greedy walks, unless that has been done."""
+        if not self._is_warm:
+            self._is_warm = True
+            self._heuristics.walk_from_ends(needed_size, deadline)
+
+    def explore(self, roots: list[Node], needed_size: int, deadline: float) -> Floats:
+        """Search until done or out of time. Return, by size, a price that no model left beats."""
+        terms = self.model.squares.terms
+        # Below these sizes the first slice is often the last, and a warm start would cost more.
+        is_large = len(terms) > (FEW_TERMS if terms.are_plain else 2 * FEW_TERMS)
+        if is_large or not self.model.has_updates:
+            self.warm_start(needed_size, deadline)
+        tree, started = Tree(self._make_model, self.goal, roots), time.time()
+        searched = self._shaken = self._last_success = 0
+        with _progress_bar(deadline) if self.verbose else nullcontext() as bar:
+            while tree.stack:
+                if searched > _WORK_ALONE and self._n_workers > 1:
+                    seconds = min(0.15 + (time.time() - started) / 6, _MAX_ROUND_SECONDS)
+                    searched += self._share(tree, min(seconds, deadline - time.time()))
+                else:
+                    searched += tree.advance(_SLICE)
+                if not tree.stack:
+                    break
+                if searched > _WORK_UNAIDED // 2 or time.time() >= deadline:
+                    self.warm_start(needed_size, deadline)
+                self._shake(searched, deadline)
+                if bar is not None:
+                    gap = gap_between(self._reached(tree), self.goal.pool.limits)
+                    bar.set_postfix_str(f"gap {gap:.2%}", refresh=False)
+                    bar.update(min(time.time() - started, deadline - started) - bar.n)
+                if time.time() >= deadline:
+                    break
+        return self._reached(tree)
+
+    @cached_property
+    def _n_workers(self) -> int:
+        return count_workers(self.n_jobs)
+
+    @cached_property
+    def _heuristics(self) -> Heuristics:
+        return Heuristics(self.model, self.goal)
+
+    def _reached(self, tree: Tree) -> Floats:
+        bounds = [node.bounds for node in tree.open_nodes()]
+        return np.minimum.reduce([self.goal.pool.limits, self.goal.unsettled, *bounds])
+
+    def _shake(self, searched: int, deadline: float) -> None:
+        """Give the local search up to half of the work while it helps, and a little otherwise."""
+        least = searched // (8 if self.model.squares.is_saturated else 40)
+        while time.time() < deadline:
+            allowance = max(3 * self._last_success + 10_000_000, least)
+            if self._shaken >= min(searched - _WORK_UNAIDED, allowance):
+                break
+            work, has_helped = self._heuristics.shake()
+            self._shaken += work
+            self._last_success = self._shaken if has_helped else self._last_success
+
+    def _share(self, tree: Tree, seconds: float) -> int:
+        """Deal the open nodes to the workers for one round, then pool what they found."""
+        nodes, n_workers = tree.open_nodes(), self._n_workers
+        hands = [nodes[worker::n_workers] for worker in range(min(n_workers, len(nodes)))]
+        # Threads share this flag, and end the round once one is idle. A process has its own copy.
+        is_any_idle = [len(hands) < n_workers]
+        tasks = [(self._make_model, self.goal, hand, seconds, is_any_idle) for hand in hands]
+        results = run_tasks(_explore_for, tasks, n_workers, releases_gil=self.model.has_updates)
+        nodes = []
+        for goal, left, _ in results:
+            self.goal.absorb(goal)
+            nodes += left
+        tree.stack[:] = sorted(nodes, key=_depth)
+        return max((work for _, _, work in results), default=0)
+
+
+def gap_between(reached: Floats, limits: Floats) -> float:
+    is_open = reached < limits
+    return float(np.max(1 - reached[is_open] / limits[is_open], initial=0))
+
+
+def _explore_for(
+    make_model: Callable[[], Model],
+    goal: Goal,
+    nodes: list[Node],
+    seconds: float,
+    is_any_idle: list[bool],
+) -> tuple[Goal, list[Node], int]:
+    stop, work = time.perf_counter() + seconds, 0
+    # Copies, since a worker may be given read-only arrays.
+    tree = Tree(make_model, goal.copy(), [Node._make(map(np.array, node)) for node in nodes])
+    while tree.stack and (not work or (time.perf_counter() < stop and not is_any_idle[0])):
+        work += tree.advance(_SLICE)
+    is_any_idle[0] = True
+    return tree.goal, tree.open_nodes(), work
+
+
+def _depth(node: Node) -> tuple[int, int]:
+    """Order nodes as one depth-first search would have them: the last is the next."""
+    return -int((node.bounds < np.inf).nonzero()[0][-1]), -int(node.free.sum())
+
+
+def _progress_bar(deadline: float) -> tqdm:
+    seconds = max(deadline - time.time(), 0)
+    if np.isinf(seconds):
+        return tqdm(bar_format="Exact search: {elapsed}{postfix}")
+    layout = "Exact search: {bar} {n:.1f} of at most {total:.1f} s{postfix}"
+    return tqdm(total=seconds + 1e-9, bar_format=layout)

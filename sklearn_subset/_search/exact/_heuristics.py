@@ -1,0 +1,104 @@
+"""Quick searches that give the tree good models to beat, and a stopped search good answers."""
+
+import time
+
+import numpy as np
+
+from ..._models._least_squares import LeastSquares
+from ..._models._model import Model, toggled
+from ..._typing import Ints, Mask
+from .._bounds import Bounds
+from ..stepwise._judges import ByPrice
+from ..stepwise._walk import walk, without_redundant_terms
+from ._branching import BY_SIZE, PRICE, SCALE, SHIFT
+from ._goal import Goal
+from ._kernel_run import MAX_KERNEL_COLUMNS
+
+_WORK_PER_SHAKE = 400_000
+
+
+class Heuristics:
+    """Greedy walks from the ends, and from shaken copies of the best models."""
+
+    def __init__(self, model: Model, goal: Goal) -> None:
+        self.model, self.goal, self.terms = model, goal, model.squares.terms
+        self.max_size = len(goal.pool.limits) - 1
+        self._random = np.random.default_rng(0)
+        self._judge = ByPrice(model, lambda deviance, n: goal.row_prices(goal.loss(deviance), n))
+
+    def walk_from_ends(self, needed_size: int, deadline: float) -> None:
+        """Walk forward and backward. The first stage, to `needed_size`, ignores the deadline."""
+        squares, first_stage = self.model.squares, self.terms.n_forced + self._stage()
+        end = min(max(needed_size, first_stage), self.max_size)
+        reached = self._walk(self.terms.forced, end, needed=needed_size)
+        # In stages, so that the clock is read while large models are fitted.
+        while (size := reached.sum()) < self.max_size and time.time() < deadline:
+            reached = self._walk(reached, min(size + self._stage(), self.max_size))
+            if reached.sum() == size:
+                break
+        if squares.reduced.gram is not None and len(self.terms.columns) <= MAX_KERNEL_COLUMNS:
+            reached = without_redundant_terms(squares, np.ones_like(reached))
+            while (size := reached.sum()) > self.terms.n_forced and time.time() < deadline:
+                reached = self._walk(reached, max(size - self._stage(), 0))
+                if reached.sum() == size:
+                    break
+
+    def shake(self) -> tuple[int, bool]:
+        """Try once to improve one of the best models. Return the work, and whether it helped."""
+        random, terms, pool, sizes = self._random, self.terms, self.goal.pool, self._open_sizes()
+        size = sizes[int(len(sizes) * random.random() ** 2)]  # the first ones matter more
+        if pool.entries[size, 0, PRICE] == np.inf:
+            return _WORK_PER_SHAKE, False
+        before, best = pool.limits.copy(), pool.models[size, 0].copy()
+        start = best
+        for _ in range(random.geometric(1 / (1 + size / 4))):
+            droppable = terms.droppable(start).nonzero()[0]
+            if len(droppable):
+                start = toggled(start, droppable[random.integers(len(droppable))])
+        reach = int(random.integers(1, 5))
+        reached = self._walk(start, size + reach, held=best & ~start)
+        reached = self._walk(self._walk(reached, max(size - reach, 0)), size + reach)
+        self._walk(reached, size - 1)
+        n_moves = 2 * (size - start.sum()) + 8 * reach
+        cost = self.model.work_per_move // 4 + (0 if self._is_compiled else _WORK_PER_SHAKE // 4)
+        return int(_WORK_PER_SHAKE + n_moves * cost), bool((pool.limits < before).any())
+
+    @property
+    def _is_compiled(self) -> bool:
+        return self.model.has_updates and self.terms.are_plain
+
+    def _open_sizes(self) -> Ints:
+        """Return the sizes at which a better model would help, the most promising first."""
+        pool, winner = self.goal.pool, self.goal.winner
+        sizes = np.arange(self.terms.n_forced + 1, self.max_size + 1)
+        if pool.aim == BY_SIZE:
+            sizes = sizes[pool.limits[sizes] > pool.floor]
+        else:
+            sizes = sizes[pool.size_prices[SCALE, sizes] + pool.size_prices[SHIFT, sizes] < np.inf]
+            distance = np.abs(sizes - (0 if winner is None else winner.size))
+            sizes = sizes[distance.argsort(kind="stable")]
+        return sizes if len(sizes) else np.array([self.max_size])
+
+    def _stage(self) -> int:
+        """Return the number of moves to make between looks at the clock."""
+        if not self.model.has_updates:  # one move may have to fit every candidate
+            return 1
+        overhead = 0 if self._is_compiled else _WORK_PER_SHAKE
+        return 1 + 100_000_000 // (self.model.work_per_move + overhead)
+
+    def _walk(self, start: Mask, end: int, held: Mask | None = None, needed: int = 0) -> Mask:
+        """Walk greedily to size `end`, offer every model on the way, and return the last."""
+        model, forward = self.model, bool(end > start.sum())
+        held = self.terms.forced if held is None else held | self.terms.forced
+        if isinstance(model, LeastSquares) and self._is_compiled:
+            model.move_to(start)
+            first = model.n_coefs
+            visited, record = model.walk(forward, end, held, keep_coefs=False, needed=needed)
+            n_coefs = first + np.arange(len(visited)) * (1 if forward else -1)
+            self.goal.offer(visited, n_coefs, record.rss[: len(visited)] * model.squares.rss_unit)
+            return model.terms
+        direction = "forward" if forward else "backward"
+        bounds = Bounds(min(needed, end) if forward else end, end)
+        for terms in walk(self.terms, self._judge, start, direction, bounds, held=held):
+            self.goal.offer_one(terms, model.n_coefs, model.deviance)
+        return model.terms

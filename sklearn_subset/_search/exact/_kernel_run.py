@@ -1,0 +1,171 @@
+"""Handing a node of the general tree to the fast kernel, and taking its open nodes back."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._models._least_squares import LeastSquares
+from ..._tolerances import MAX_KERNEL_MAGNIFICATION, MIN_VOLUME
+from ..._typing import Floats, Ints
+from . import _branching as kernel
+from ._branching import Pool, Stack, Subproblem
+from ._node import Node
+from ._simd import padded_stack
+
+MAX_KERNEL_COLUMNS = 1500
+# Without H there are no bounds, so the kernel only enumerates, and only this many more terms.
+_MAX_ENUMERATED = 4
+_CHEAP_ENUMERATION = 1e7
+_STACK_VALUES = 2**25
+
+
+class Declined(NamedTuple):
+    """The kernel cannot take a node."""
+
+    obstacle: int | None = None  # the term to branch on first, if any stands in the way
+
+
+class KernelRun:
+    """A subtree that the kernel is working through."""
+
+    def __init__(self, problem: Subproblem, stack: Stack) -> None:
+        self.problem, self.stack, self._work = problem, stack, 0
+
+    def advance(self, pool: Pool, budget: int) -> tuple[int, int]:
+        """Return the kernel's status, and the work that it did."""
+        status = kernel.search(self.problem, self.stack, pool, budget)
+        work = int(self.stack.cursor[kernel.WORK])
+        self._work += work
+        return status, work
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether it pays to restart each open node, which gives it a tighter diagonal D."""
+        restart = (self.stack.cursor[kernel.LEVEL] + 1) * (300_000 + len(self.problem.term) ** 3)
+        return self.problem.has_inverse and self._work > 5 * restart
+
+    @property
+    def culprit(self) -> int | None:
+        """The term at which the kernel is stuck."""
+        column = self.stack.cursor[kernel.CULPRIT]
+        return None if column == kernel.NO_COLUMN else int(self.problem.term[column])
+
+    def open_nodes(self) -> list[Node]:
+        nodes = []
+        for level in range(self.stack.cursor[kernel.LEVEL] + 1):
+            fixed, free = self.problem.fixed.copy(), np.zeros_like(self.problem.fixed)
+            fixed[self.problem.term[self.stack.fates[level] == kernel.FIXED]] = True
+            free[self.problem.term[self.stack.fates[level] == kernel.FREE]] = True
+            bounds = self.stack.bounds[level].copy()
+            bounds[: np.count_nonzero(fixed)] = np.inf
+            nodes.append(Node(fixed, free, bounds))
+        return nodes
+
+
+class Launcher:
+    """Decides whether the kernel can take a node and, if not, which term stands in the way."""
+
+    def __init__(self, small: LeastSquares, large: LeastSquares) -> None:
+        self.small, self.large, self.terms = small, large, small.squares.terms
+        terms = self.terms
+        # A column that depends on the rest of its term, or on its parents, never adds anything.
+        self._usable = np.ones(len(terms.columns), dtype=bool)
+        if small.squares.reduced.gram is None:
+            for term in np.flatnonzero(terms.widths > 1):
+                small.move_to(terms.needed_by(terms.only(term)))
+                small.move_to(terms.with_parents(terms.only(term)))
+                self._usable[terms.span(term)] = small.state.active[terms.span(term)]
+
+    def launch(self, node: Node, n_more: int, is_wide: bool) -> KernelRun | Declined:
+        """Start on a node that may add `n_more` terms. `small` must be at its fixed ones."""
+        terms, small, large = self.terms, self.small, self.large
+        is_free = node.free[terms.term_of_column] & self._usable
+        columns = (is_free & (small.state.norm > small.source.tolerance)).nonzero()[0]
+        owners = terms.term_of_column[columns]
+        if len(columns) > MAX_KERNEL_COLUMNS:
+            return Declined()
+        if not terms.are_plain:
+            hollow = node.free & ~terms.only(owners)
+            if hollow.any():
+                return Declined(int(hollow.argmax()))
+
+        obstacle = None
+        if not is_wide:
+            target = small.state.active.copy()
+            target[columns] = True
+            large.enter_only(target)
+            dependent = target & ~large.state.active
+            if dependent.any():
+                is_culprit = dependent if dependent[columns].any() else large.replaceable(dependent)
+                obstacle = int(owners[is_culprit[columns].argmax()])
+            else:
+                inflation = large.state.norm[columns] * small.state.norm[columns]
+                explained = small.deviance / max(large.deviance, large.floor)
+                if inflation.max() * explained <= MAX_KERNEL_MAGNIFICATION:
+                    return self._start(node, n_more, columns, has_inverse=True)
+                if inflation.max() > explained:
+                    obstacle = int(owners[inflation.argmax()])
+        is_cheap = obstacle is not None and math.comb(len(columns), n_more) < _CHEAP_ENUMERATION
+        if n_more > _MAX_ENUMERATED or not (is_wide or is_cheap):
+            return Declined(obstacle)
+        run = self._start(node, n_more, columns, has_inverse=False)
+        are_twins = np.abs(np.tril(run.stack.grams[0], -1)).max(axis=1) > 1 - 100 * MIN_VOLUME
+        return Declined(int(owners[are_twins.argmax()])) if are_twins.any() else run
+
+    def _start(self, node: Node, n_more: int, columns: Ints, has_inverse: bool) -> KernelRun:
+        small, large, m = self.small, self.large, len(columns)
+        depth = min(n_more + 1, max(_STACK_VALUES // (2 * m * m), 4))
+        stack = Stack(
+            grams=padded_stack(depth, m, m),
+            inverses=padded_stack(depth, m * has_inverse, m),
+            vectors=padded_stack(depth, kernel.N_VECTORS, m),
+            columns=np.empty((depth, m), dtype=np.int64),
+            fates=np.full((depth, m), kernel.FREE),
+            counts=np.empty((depth, kernel.N_COUNTS), dtype=np.int64),
+            sums=np.empty((depth, kernel.N_SUMS)),
+            bounds=np.empty((depth, len(node.bounds))),
+            cursor=np.zeros(kernel.N_CURSORS, dtype=np.int64),
+            scratch=padded_stack(kernel.N_SCRATCH, m),
+            model=np.empty_like(node.fixed),
+        )
+        length, y_length = np.sqrt(small.state.norm[columns]), math.sqrt(small.squares.rss_unit)
+        np.divide(small.residual_gram(columns), length * length[:, None], out=stack.grams[0, :, :m])
+        stack.vectors[0, kernel.XY, :m] = small.state.value[columns] * (y_length / length)
+        if has_inverse:
+            root = large.loadings(columns) * length
+            inverse = stack.inverses[0, :, :m] = root.T @ root
+            stack.vectors[0, kernel.COEF, :m] = large.state.value[columns] * (y_length * length)
+            stack.vectors[0, kernel.ROOT, :m] = _diagonal_below(inverse) ** 0.5
+        stack.columns[0], stack.bounds[0] = np.arange(m), node.bounds
+        counts, sums = stack.counts[0], stack.sums[0]
+        counts[kernel.N_FREE] = m
+        counts[kernel.SLOT] = np.count_nonzero(node.fixed)
+        counts[kernel.N_FIXED] = small.n_coefs
+        stack.counts[:, kernel.INVERSE] = np.arange(depth)
+        sums[kernel.RSS_FIXED] = small.deviance
+        sums[kernel.RSS_ALL] = large.deviance if has_inverse else 0.0
+        sums[kernel.VOLUME] = 1.0
+        stack.cursor[kernel.CREDIT] = kernel.START_CREDIT
+
+        owners = self.terms.term_of_column[columns]
+        problem = Subproblem(
+            term=owners,
+            leader=owners.searchsorted(owners),
+            has_ties=not self.terms.are_plain,
+            needs=self.terms.needs_among(owners),
+            fixed=node.fixed,
+            rss=small.deviance,
+            has_inverse=has_inverse,
+        )
+        return KernelRun(problem, stack)
+
+
+def _diagonal_below(inverse: Floats) -> Floats:
+    """Return a large diagonal D for which A - D is positive definite, given the inverse of A."""
+    variance = inverse.diagonal()
+    # Columns that are tangled with many others give way, which leaves more for the rest.
+    tangle = (inverse * inverse) @ (1 / variance) / variance
+    weight = 1 / (variance * (np.sqrt(np.maximum(tangle - 1, 0)) + 0.5))
+    root = np.sqrt(weight)
+    return weight * (0.999 / np.linalg.eigvalsh(inverse * root * root[:, None])[-1])

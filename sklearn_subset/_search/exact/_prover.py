@@ -1,0 +1,281 @@
+"""Proving goals one after another, and keeping the best models and the bounds that they yield."""
+
+import time
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._criteria._criterion import Criterion, Prices
+from ..._models import model_maker
+from ..._models._fits import Fits, Outcome
+from ..._models._model import Model
+from ..._problem._design import Design
+from ..._tolerances import EXACT_FIT_SLACK, MODEL_TIE, REFIT_SLACK
+from ..._typing import Floats, Ints, Mask
+from .._bounds import Bounds
+from .._search import Doubt, Proof
+from ._branching import BY_SIZE, N_COEFS, PRICE
+from ._explorer import FEW_TERMS, Explorer, gap_between
+from ._goal import Goal, Winner
+from ._node import Node
+
+
+class ExactFits(NamedTuple):
+    fits: Fits
+    proven: Mask
+    lower_bounds: Floats
+
+
+class Prover:
+    """The exact search of one design. `ranking`, or else deviance, orders a size's models."""
+
+    def __init__(
+        self,
+        design: Design,
+        max_size: int,
+        ranking: Criterion | None,
+        *,
+        n_best: int = 1,
+        n_jobs: int | None = 1,
+        verbose: int = 0,
+    ) -> None:
+        self.design, self.terms, self.squares = design, design.terms, design.squares
+        self.max_size = min(max_size, largest_size(design))
+        # A bound prices a model as if each term added a column, even past the rank.
+        reduced = self.squares.reduced
+        most_columns = len(self.terms.columns) if reduced.is_blurred else reduced.max_rank
+        self._most_coefs = most_columns + self.max_size + 1
+        self._is_ranked = ranking is not None
+        prices = Prices.free(self._most_coefs + 1)
+        if ranking is not None:
+            prices = ranking.ranking_prices(self._most_coefs)
+        self._goal = Goal(design, self.max_size, n_best, prices)
+        self._explorer = Explorer(model_maker(design), self._goal, n_jobs, verbose)
+        # By size: a price in the ranking that no model outside the pool beats.
+        self._lower = np.full(self.max_size + 1, prices(self._goal.pool.floor, 0))
+
+    @property
+    def model(self) -> Model:
+        return self._explorer.model
+
+    def prove_sizes(self, low: int, high: int, deadline: float, needed_size: int = 0) -> Proof:
+        """Find the best models of each size from `low` to `high`.
+
+        However early the deadline, there are then models up to `low` and `needed_size`.
+        """
+        goal, wanted = self._goal, ~self._are_proven()
+        wanted[: max(low, self.terms.n_forced)] = wanted[high + 1 :] = False
+        if not wanted.any():
+            return Proof()
+        goal.aim_at_sizes(wanted)
+        goal.wants_redundant_terms = self._may_rank_padded_models
+        bounds = np.where(wanted, self._lower, np.inf)
+        reached, proof = self._run(bounds, min(max(low, needed_size), self.max_size), deadline)
+        self._lower[wanted] = np.maximum(self._lower, reached)[wanted]
+        return proof
+
+    def prove_criterion(
+        self, criterion: Criterion, bounds: Bounds, deadline: float
+    ) -> tuple[Winner | None, Proof]:
+        """Find the best model by a criterion, which must be the ranking if there is one."""
+        if self._are_rows_enough(bounds):
+            return None, Proof()
+        goal, sizes = self._goal, np.arange(self.max_size + 1)
+        penalty = criterion.size_penalty(sizes)
+        penalty[: bounds.min_size] = penalty[bounds.max_size + 1 :] = np.inf
+        proof = self._prove_penalty(criterion, penalty, bounds, deadline)
+        if np.isinf(goal.pool.entries[bounds.min_size, 0, PRICE]):
+            self.warm_start(bounds.min_size, deadline)
+        winner = goal.winner
+        if winner is None:
+            return None, proof
+
+        # Terms that add no rank are no candidates, but could earn a lower size penalty.
+        padded = self._padded(criterion, penalty, bounds)
+        if proof.doubt is None and (padded < penalty).any():
+            rival = self._prove_penalty(criterion, padded, bounds, deadline)
+            if rival.doubt or (goal.winner or winner).price < winner.price * (1 - MODEL_TIE):
+                proof = Proof(doubt=Doubt.PADDING)
+        return winner, proof
+
+    def has_proven(self, bounds: Bounds) -> bool:
+        return bool(self._are_proven()[bounds.min_size : bounds.max_size + 1].all())
+
+    def warm_start(self, needed_size: int, deadline: float) -> None:
+        self._explorer.warm_start(needed_size, deadline)
+
+    def result(self, winner: Winner | None = None) -> ExactFits:
+        """Refit the best models, by size. A winner that does not lead its size takes that row."""
+        goal, terms = self._goal, self.terms
+        prices = goal.pool.entries[:-1, :, PRICE]
+        sizes, ranks = (prices < np.inf).nonzero()
+        models, prices = goal.pool.models[sizes, ranks], prices[sizes, ranks]
+        lower = self._lower[sizes]
+        proven = _reaches(lower, prices) | (sizes == terms.n_forced) | (sizes == len(terms))
+        if winner is not None and goal.pool.entries[winner.size, 0, N_COEFS] != winner.n_coefs:
+            row = sizes.searchsorted(winner.size)
+            models[row], proven[row] = winner.model, False
+
+        fits = self.model.fit_all(models)
+        proven &= fits.outcomes != Outcome.FAILED
+        # Rounding may differ on the search's route and the refit's: by a share of the deviance,
+        # and near an exact fit by one of its square root.
+        noise = REFIT_SLACK * fits.deviance + 1e-4 * np.sqrt(fits.deviance * self.design.floor)
+        proven &= goal.row_prices(goal.loss(fits.deviance - noise), fits.n_coefs) <= prices * (
+            1 + MODEL_TIE
+        )
+        bounds = fits.deviance.copy()
+        if not proven.all():
+            least = goal.row_prices.undo(lower[~proven], fits.n_coefs[~proven])
+            bounds[~proven] = goal.deviance(least, bounds[~proven])
+            if not (self._is_ranked or self.squares.reduced.is_blurred):
+                is_full = (fits.n_coefs == self.squares.rank) & (fits.outcomes != Outcome.FAILED)
+                bounds = bounds.clip(min=fits.deviance[is_full].max(initial=0))
+        if terms.are_plain and self.max_size <= self.squares.rank:
+            return ExactFits(fits, proven, bounds)
+        rows = (sizes <= self._last_useful_size(fits, ranks == 0, winner)).nonzero()[0]
+        return ExactFits(fits.take(rows), proven[rows], bounds[rows])
+
+    def _last_useful_size(self, fits: Fits, is_leader: Mask, winner: Winner | None) -> int:
+        """Once the best models span every column, larger ones only add redundant terms."""
+        sizes, is_full = fits.sizes[is_leader], fits.n_coefs[is_leader] == self.squares.rank
+        last_short = sizes[~is_full].max(initial=-1)  # narrow terms may follow a wide one
+        last = sizes[sizes > last_short].min(initial=sizes[-1])
+        return int(max(last, 0 if winner is None else winner.size))
+
+    @property
+    def _may_rank_padded_models(self) -> bool:
+        """Where a penalty ranks the models of a size, a term that costs nothing can help one."""
+        return self._is_ranked and self.squares.has_dependence
+
+    def _are_rows_enough(self, bounds: Bounds) -> bool:
+        """Whether the best model by any criterion is among the best of each size, all proven."""
+        terms = self.terms
+        is_uncapped = terms.are_columns or bounds.max_coefs >= len(terms.columns)
+        is_regular = self.squares.rank == len(terms.columns) and is_uncapped
+        return is_regular and self.has_proven(bounds)
+
+    def _are_proven(self) -> Mask:
+        return _reaches(self._lower, self._goal.pool.entries[:-1, -1, PRICE])
+
+    def _prove_penalty(
+        self, criterion: Criterion, size_penalty: Floats, bounds: Bounds, deadline: float
+    ) -> Proof:
+        goal, n_coefs = self._goal, np.arange(self._most_coefs + 1)
+        penalty = np.where(n_coefs <= bounds.max_coefs, criterion.coef_penalty(n_coefs), np.inf)
+        prices = criterion.prices(penalty)
+        goal.aim_at_criterion(prices, criterion.prices(size_penalty))
+        wanted_penalty = size_penalty[self.terms.n_forced : bounds.max_size + 1]
+        is_rising = (wanted_penalty[1:] >= wanted_penalty[:-1]).all()
+        goal.wants_redundant_terms = self._may_rank_padded_models and not is_rising
+
+        # Where the criterion orders a size's models as the ranking does, they share their bounds.
+        fewest, most = self._coefs_by_size
+        agrees = penalty[most] < np.inf if self._is_ranked else fewest == most
+        known = self._lower if self._is_ranked else prices(self._lower, fewest)
+        known = np.maximum(known, prices(goal.pool.floor, fewest))
+        reached, proof = self._run(
+            np.where(agrees & self._are_proven(), np.inf, known), bounds.min_size, deadline
+        )
+        if self._may_rank_padded_models and not goal.wants_redundant_terms:
+            start = self.terms.n_forced  # a padded model costs what its useful terms do
+            reached[start:] = np.minimum.accumulate(reached[start:])
+        with np.errstate(invalid="ignore"):  # a size that is barred tells nothing
+            learnt = reached if self._is_ranked else prices.undo(reached, most)
+        self._lower[agrees] = np.fmax(self._lower, learnt)[agrees]
+        return proof
+
+    @cached_property
+    def _coefs_by_size(self) -> tuple[Ints, Ints]:
+        """The fewest and the most coefficients that a candidate of each size can have."""
+        terms, squares = self.terms, self.squares
+        self.model.move_to(terms.forced)
+        usable = np.bincount(terms.term_of_column, squares.reduced.scaling.varies[:-1]).astype(int)
+        widths = np.sort(usable[~terms.forced])
+        if terms.are_plain:
+            widths = np.ones_like(widths)
+        n_more = (np.arange(self.max_size + 1) - terms.n_forced).clip(0)
+        fewest, most = (np.append(0, order.cumsum())[n_more] for order in (widths, widths[::-1]))
+        if squares.has_dependence and not terms.are_plain:
+            fewest = np.zeros_like(fewest)
+        base = self.model.n_coefs
+        return np.minimum(base + fewest, squares.rank), np.minimum(base + most, squares.rank)
+
+    def _padded(self, criterion: Criterion, penalty: Floats, bounds: Bounds) -> Floats:
+        """Return, by size, the least penalty that padding with redundant terms could give."""
+        terms, squares = self.terms, self.squares
+        n_spare = len(terms) - squares.rank
+        if self._is_ranked or not terms.are_columns:
+            n_constant = len(terms) - terms.owning(squares.reduced.scaling.varies[:-1]).sum()
+            n_spare = n_constant if self._is_ranked else len(terms.columns) - squares.rank
+        if n_spare <= 0:
+            return penalty
+        # On wide data, sizes past the cap on coefficients are not compared at all.
+        top = min(bounds.max_size, self.max_size if squares.is_saturated else len(terms))
+        sizes = np.arange(len(penalty))
+        # The penalty is concave, so over a range of sizes it is least at one end.
+        ends = np.maximum(sizes, bounds.min_size), np.minimum(sizes + n_spare, top)
+        least = np.minimum(criterion.size_penalty(ends[0]), criterion.size_penalty(ends[1]))
+        return np.where((ends[0] <= ends[1]) & (sizes >= terms.n_forced), least, penalty)
+
+    def _run(self, bounds: Floats, needed_size: int, deadline: float) -> tuple[Floats, Proof]:
+        """Search for the current goal. Return the bounds that it reached, and what they prove."""
+        goal = self._goal
+        if not (bounds < goal.pool.limits).any():
+            return goal.pool.limits.copy(), Proof()
+        reached = self._explorer.explore(self._roots(bounds), needed_size, deadline)
+        doubt = Doubt.UNCERTIFIED if (goal.unsettled < goal.pool.limits).any() else None
+        if self.squares.reduced.is_blurred:
+            reached = np.minimum(reached, self._run_sharp(bounds, deadline))
+            doubt = doubt or Doubt.NEAR_DEPENDENCE
+        gap = gap_between(reached, goal.pool.limits)
+        if gap and (doubt is None or time.time() >= deadline):
+            doubt = Doubt.TIME
+        return np.minimum(reached, goal.pool.limits), Proof(gap, doubt if gap else None)
+
+    def _run_sharp(self, bounds: Floats, deadline: float) -> Floats:
+        """Search again with only exact relations counting as dependence, for bounds that hold.
+
+        Whether a column that is nearly dependent counts turns on the order in which it enters.
+        """
+        goal, probe = self._goal, self._goal.copy()
+        make_model = model_maker(self.design, self.squares.sharpened())
+        reached = Explorer(make_model, probe, 1, 0).explore(self._roots(bounds), 0, deadline)
+        for terms in probe.pool.models[probe.pool.entries[..., PRICE] < np.inf]:
+            self.model.move_to(self.terms.forced)
+            self.model.move_to(terms)
+            if (
+                not self.terms.are_plain
+                or self.model.n_coefs >= self._coefs_by_size[1][terms.sum()]
+            ):
+                goal.offer_one(terms, self.model.n_coefs, self.model.deviance)
+        return reached * (1 + REFIT_SLACK)
+
+    def _roots(self, bounds: Floats) -> list[Node]:
+        goal, forced = self._goal, self.terms.forced
+        # A search that may not finish takes the small sizes first, so that it proves those.
+        stages = np.arange(len(bounds)) - self.terms.n_forced
+        is_hard = len(self.terms) > 2 * FEW_TERMS and len(bounds) > 16
+        if self.squares.is_saturated:  # each size costs far more than the last
+            stages = stages.clip(min=2)
+        elif is_hard and goal.pool.aim == BY_SIZE:
+            stages = np.digitize(stages, [4, 7, 11])
+        else:
+            return [Node(forced.copy(), ~forced, bounds)]
+        live = np.unique(stages[bounds < goal.pool.limits])[::-1]
+        return [
+            Node(forced.copy(), ~forced, np.where(stages == stage, bounds, np.inf))
+            for stage in live
+        ]
+
+
+def largest_size(design: Design) -> int:
+    """Return the most terms that a model can have without a redundant one."""
+    terms, rank = design.terms, design.squares.rank
+    n_exempt = terms.n_forced + len(set(terms.parents))  # these may be in without adding rank
+    return min(len(terms), rank + (n_exempt if rank < len(terms) else 0))
+
+
+def _reaches(lower: Floats, prices: Floats) -> Mask:
+    return lower >= prices * (1 - 2 * EXACT_FIT_SLACK)

@@ -1,0 +1,212 @@
+"""Best subset selection: what to prove, and in what order, for each kind of question."""
+
+import time
+import warnings
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from ..._checks import is_number
+from ..._criteria._criterion import Criterion
+from ..._models._model import Model
+from ..._problem._design import Design
+from ..._problem._options import ModelOptions
+from ..._problem._reading import read_design
+from ..._validation._fold import Fold
+from .._bounds import Bounds, Sizes, require_size
+from .._search import (
+    SIZE,
+    Candidates,
+    Doubt,
+    Found,
+    Path,
+    Plan,
+    Proof,
+    Search,
+    Settings,
+    best_row,
+    by_size,
+)
+from ._explorer import FEW_TERMS
+from ._goal import Winner
+from ._prover import Prover
+
+_WARNINGS = {
+    Doubt.UNCERTIFIED: (
+        "The exact search has no proof, since some fits that might have won did not converge. "
+        "Look for extreme values in X, the weights or the offset."
+    ),
+    Doubt.NEAR_DEPENDENCE: (
+        "The exact search has no proof, since some subsets that might have won are too nearly "
+        "dependent to fit. Drop near copies, and centre a column before taking its powers."
+    ),
+}
+
+
+class ExactOptions(NamedTuple):
+    criterion: str | float = "auto"  # which ranks the models of a size
+    time_limit: float | None = 60.0
+    n_best: int = 1
+    n_jobs: int | None = 1
+    verbose: int = 0
+
+
+class ExactSearch(Search):
+    """The clock starts when it is made, unless it is given a deadline."""
+
+    def __init__(
+        self, design: Design, sizes: Sizes, options: ExactOptions, deadline: float | None = None
+    ) -> None:
+        super().__init__(design, sizes)
+        self.options = options
+        self.deadline = _start_clock(options.time_limit) if deadline is None else deadline
+        self._proof = Proof()  # the weakest of those that the choice rests on
+        self._last_question: tuple[Criterion, Bounds, Winner | None] | None = None
+
+    @property
+    def model(self) -> Model:
+        return self._prover.model
+
+    def every_size(self) -> Found:
+        """Prove the whole path, with no cap for wide data."""
+        self._prover = self._new_prover(self.bounds.max_size)
+        self._note(self._prover.prove_sizes(0, self.bounds.max_size, self.deadline))
+        return Found(self._path(), 0, self.bounds, self._proof)
+
+    def at(self, settings: Settings, index: int = 0) -> Found:
+        size, is_given = int(settings[SIZE][index]), self.sizes.n_features_to_select is not None
+        bounds = self.bounds if is_given else self._capped
+        top = max(self._top_size(bounds), size)
+        if self._are_all_sizes_cheap:
+            top = max(
+                size, self.sizes._replace(n_features_to_select=None).bounds(self.problem).max_size
+            )
+        prover = self._prover = self._new_prover(top)
+        require_size(self.problem, np.array([0, prover.max_size]), size)
+        if self._are_all_sizes_cheap:
+            prover.prove_sizes(0, top, self.deadline, needed_size=size)
+        self._note(prover.prove_sizes(size, size, self.deadline))
+        if len(self.problem.terms) <= FEW_TERMS and not is_given:
+            prover.prove_sizes(bounds.min_size, top, self.deadline)
+        path = self._path()
+        require_size(self.problem, path.subsets.sizes, size)
+        return Found(path, int(path.subsets.sizes.searchsorted(size)), bounds, self._proof)
+
+    def best_by(self, criterion: Criterion, bounds: Bounds) -> Found:
+        winner, proof = self._prover.prove_criterion(criterion, bounds, self.deadline)
+        self._note(proof)
+        self._last_question = criterion, bounds, winner
+        return self._answer(criterion, bounds, winner)
+
+    def peek(self, criterion: Criterion, bounds: Bounds) -> Found:
+        if not (self._are_all_sizes_cheap and self._prover.has_proven(bounds)):
+            self._prover.warm_start(bounds.min_size, self.deadline)
+        return self._answer(criterion, bounds, None)
+
+    def plan(self) -> Plan:
+        options = self.options._replace(n_jobs=1, verbose=0)
+        sizes = self.sizes._replace(n_features_to_select=None)
+        search = partial(_search_fold, sizes.capped_bounds(self.problem), options)
+        return Plan(search, self.design.family.is_least_squares, self.deadline)
+
+    def conclude(self, found: Found) -> Found:
+        assert found.proof is not None
+        is_quick = len(self.problem.terms) <= FEW_TERMS and not self._are_all_sizes_cheap
+        if self._last_question and is_quick and found.proof.gap == 0:
+            self._prover.prove_sizes(self.bounds.min_size, self._prover.max_size, self.deadline)
+            found = self._answer(*self._last_question)._replace(bounds=found.bounds)
+        assert found.proof is not None
+        if found.proof.doubt in (Doubt.TIME, Doubt.FOLDS):
+            warnings.warn(self._describe_timeout(found.proof), ConvergenceWarning, stacklevel=4)
+        elif found.proof.doubt in _WARNINGS:
+            warnings.warn(_WARNINGS[found.proof.doubt], ConvergenceWarning, stacklevel=4)
+        return found
+
+    @cached_property
+    def _capped(self) -> Bounds:
+        return self.sizes.capped_bounds(self.problem)
+
+    @cached_property
+    def _prover(self) -> Prover:
+        """The prover for a choice by criterion. Other questions set their own."""
+        prover = self._new_prover(self._top_size(self._capped))
+        require_size(self.problem, np.array([0, prover.max_size]), self.bounds.min_size)
+        if self._are_all_sizes_cheap:
+            prover.prove_sizes(0, prover.max_size, self.deadline, needed_size=self.bounds.min_size)
+        return prover
+
+    @property
+    def _are_all_sizes_cheap(self) -> bool:
+        design = self.design
+        is_compiled = design.family.is_least_squares and design.squares.reduced.gram is not None
+        return is_compiled and len(design.terms) <= FEW_TERMS
+
+    def _new_prover(self, max_size: int) -> Prover:
+        criterion, _, n_best, n_jobs, verbose = self.options
+        return Prover(
+            self.design,
+            max_size,
+            self.ranking(criterion),
+            n_best=n_best,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+
+    def _top_size(self, bounds: Bounds) -> int:
+        return max(int(min(bounds.max_size, bounds.max_coefs)), self.problem.terms.n_forced)
+
+    def _path(self, winner: Winner | None = None) -> Path:
+        return Path(*self._prover.result(winner))
+
+    def _answer(self, criterion: Criterion, bounds: Bounds, winner: Winner | None) -> Found:
+        path = self._path(winner)
+        return Found(
+            path, best_row(self.problem, path.fits, criterion, bounds), bounds, self._proof
+        )
+
+    def _note(self, proof: Proof) -> None:
+        if proof.gap > self._proof.gap or self._proof.doubt is None:
+            self._proof = proof
+
+    def _describe_timeout(self, proof: Proof) -> str:
+        detail = f"The optimality gap is {proof.gap:.2%}."
+        if proof.doubt == Doubt.FOLDS:
+            detail = "Some folds were scored on unproven models."
+        return (
+            f"The exact search stopped at time_limit={self.options.time_limit}, with the best "
+            f"models found but no proof. {detail} Raise time_limit, lower max_features, or use "
+            "StepwiseSelector or LassoRefit."
+        )
+
+
+def check_time_limit(time_limit: float | None) -> None:
+    if not (time_limit is None or (is_number(time_limit) and time_limit > 0)):
+        raise ValueError(
+            f"time_limit must be a positive number of seconds, or None; got {time_limit!r}."
+        )
+
+
+def _search_fold(bounds: Bounds, options: ExactOptions, fold: Fold, deadline: float) -> Candidates:
+    assert isinstance(fold.problem, Design)
+    search = ExactSearch(fold.problem, Sizes(), options, deadline)
+    prover = search._new_prover(search._top_size(bounds))
+    proof = prover.prove_sizes(bounds.min_size, prover.max_size, deadline)
+    return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
+
+
+def _start_clock(time_limit: float | None) -> float:
+    """Return the time at which to stop. Compiling the search does not count."""
+    seconds = np.inf if time_limit is None else time_limit
+    _load_kernels(with_walk=seconds < 10)  # a long limit can spare the second that this takes
+    return time.time() + seconds
+
+
+@cache
+def _load_kernels(*, with_walk: bool) -> None:
+    table = np.random.default_rng(0).standard_normal((8, 3))
+    prover = Prover(read_design(table[:, 1:], table[:, 0], None, ModelOptions())[0], 2, None)
+    prover.prove_sizes(0, 2, np.inf)
+    if with_walk:
+        prover.warm_start(2, np.inf)

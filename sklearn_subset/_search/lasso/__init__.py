@@ -1,0 +1,1 @@
+"""The lasso, with a refit of its support at every alpha."""

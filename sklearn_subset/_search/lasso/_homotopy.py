@@ -1,0 +1,90 @@
+"""The exact lasso by homotopy, with the least-squares refit at every alpha."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._limits import MAX_WORKSPACE
+from ..._models import _updates
+from ..._models._fits import LassoFits
+from ..._models._least_squares import LeastSquares, make_record
+from ..._models._updates import LEVEL, N_RECORDED, Homotopy
+from ..._problem._squares import Squares
+from ..._typing import Floats
+
+
+class Lasso:
+    """The lasso of one design. Inside, the penalty is a `level` on columns of length 1."""
+
+    def __init__(self, squares: Squares, standardize: bool) -> None:
+        self.squares, scaling = squares, squares.reduced.scaling
+        root_weight = np.sqrt(scaling.total_weight)
+        self._level_per_alpha = root_weight / scaling.length[-1]
+        if standardize:  # by the standard deviation, which is centred even without an intercept
+            mean = (scaling.mean - scaling.centre) * root_weight * scaling.factor
+            variance = 1 - mean[:-1] ** 2
+            self._penalty = np.sqrt(np.where(variance > 1e-14, variance, 0))
+        else:
+            self._penalty = root_weight / scaling.length[:-1]
+        self._penalty[squares.terms.forced[squares.terms.term_of_column]] = 0
+        self._model = LeastSquares(squares)
+        self._first_knots: Floats = np.empty((0, 2))
+
+    def null_alpha(self) -> float:
+        """Return the least alpha at which no column has entered."""
+        model, penalty = self._start(), self._penalty
+        can_enter = (penalty > 0) & (model.state.norm > model.source.tolerance)
+        top = np.max(np.abs(model.state.value[can_enter]) / penalty[can_enter], initial=0)
+        return 0.0 if model.deviance <= model.floor else top / self._level_per_alpha
+
+    def grid(self, n_alphas: int) -> Floats:
+        """Return alphas that fall log-evenly from the null one."""
+        top = self.null_alpha()
+        decades = 2 if len(self._penalty) > self.squares.n_obs else 4
+        return top * 10 ** np.linspace(0, -decades, n_alphas) if top else np.zeros(1)
+
+    def fit(self, alphas: Floats, max_size: int) -> LassoFits:
+        """Fit at each of the falling `alphas`, up to the first with more than `max_size` terms."""
+        squares, model, terms = self.squares, self._start(), self.squares.terms
+        max_columns = min(int(np.sort(terms.widths)[::-1][:max_size].sum()), model.source.max_rank)
+        if model.source.dense.size and model.source.dense.size <= MAX_WORKSPACE // 2:
+            model.reserve(max_columns)  # no larger than X, whereas growing would hold two copies
+        record = make_record(len(alphas), len(alphas) * max_columns)
+        path = Homotopy(
+            levels=alphas * self._level_per_alpha,
+            penalty=self._penalty,
+            pull=np.zeros(len(self._penalty)),
+            slope=np.zeros(len(self._penalty)),
+            shrunk=np.empty_like(record.coefs),
+            excess=np.empty(len(alphas)),
+            first_knots=np.zeros((model.source.max_rank + 1, 2)),
+        )
+        model.state.sums[LEVEL] = np.inf
+        model.run(_updates.follow, path, record, max_columns)
+        self._first_knots = path.first_knots
+
+        n_fits = model.state.counts[N_RECORDED]
+        counts = np.diff(record.starts[: n_fits + 1])
+        models = np.tile(terms.forced, (n_fits, 1))
+        entered = terms.term_of_column[record.columns[: counts.sum()]]
+        models[np.arange(n_fits).repeat(counts), entered] = True
+        refits = model.read(record, models)
+        coefs = model.in_user_units(counts, record.columns, path.shrunk)
+        deviance = refits.deviance + path.excess[:n_fits] * squares.rss_unit
+        if n_fits and not terms.are_plain:
+            refits = model.fit_all(np.array([terms.with_parents(row) for row in models]))
+            columns = np.union1d(coefs.columns, refits.coefs.columns)
+            refits = replace(refits, coefs=refits.coefs.widened(columns))
+            coefs = coefs.widened(columns)
+        fits = LassoFits(alphas[:n_fits], refits, coefs, deviance)
+        return fits.take(slice(np.argmax(np.append(refits.sizes, max_size + 1) > max_size)))
+
+    def alphas_by_count(self) -> Floats:
+        """Return, for each number of columns that the last fit passed, an alpha that gives it."""
+        knots = self._first_knots[np.isfinite(self._first_knots[:, 0])]
+        high, low = knots.T / self._level_per_alpha
+        return ((high + low) / 2)[high > 0]
+
+    def _start(self) -> LeastSquares:
+        self._model.enter_only(self._penalty == 0)
+        return self._model

@@ -1,0 +1,1 @@
+"""Stepwise search: one walk, and the judges that pick its moves."""

@@ -1,1 +1,0 @@
-"""Choosing among the models of a path: criteria, cross-validation and resampling."""

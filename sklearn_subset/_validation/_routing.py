@@ -1,0 +1,124 @@
+"""Sending `groups` and sample weights to the splitter, the scorer and a wrapped estimator."""
+
+from collections.abc import Mapping
+from inspect import signature
+from typing import Any, NamedTuple
+
+from sklearn import get_config
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
+from sklearn.utils.validation import has_fit_parameter
+
+WEIGHT = "sample_weight"
+
+
+class Consumers(NamedTuple):
+    """What a fit may pass its metadata to."""
+
+    cv: Any = None
+    scoring: Any = None
+    estimator: Any = None
+
+
+class Routed(NamedTuple):
+    split: dict[str, Any]
+    score: dict[str, Any]
+    fit: dict[str, Any]  # of a wrapped estimator
+
+
+def is_routing() -> bool:
+    return get_config()["enable_metadata_routing"]
+
+
+def add_routes(
+    router: MetadataRouter, consumers: Consumers, *, default_folds: bool
+) -> MetadataRouter:
+    cv, scoring, estimator = consumers
+    if cv is None and default_folds:  # they keep groups together
+        cv = GroupKFold()
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        router.add(splitter=cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
+    if hasattr(scoring, "get_metadata_routing"):
+        router.add(scorer=scoring, method_mapping=MethodMapping().add(caller="fit", callee="score"))
+    if hasattr(estimator, "get_metadata_routing"):
+        router.add(
+            estimator=estimator, method_mapping=MethodMapping().add(caller="fit", callee="fit")
+        )
+    return router
+
+
+def route(consumers: Consumers, weight: Any, params: Mapping[str, Any]) -> Routed:
+    """Share out a fit's parameters. Scores are weighted unless the scorer declines."""
+    params = {name: value for name, value in params.items() if value is not None}
+    weights = {WEIGHT: weight} if weight is not None and _takes_weights(consumers.scoring) else {}
+    if not (params and is_routing()):
+        if unknown := params.keys() - {"groups"}:
+            raise TypeError(
+                f"fit got the unexpected arguments {sorted(unknown)}. Only groups can be passed "
+                "without metadata routing."
+            )
+        return Routed(params, weights, {})
+    router = add_routes(MetadataRouter(owner="cross-validation"), consumers, default_folds=True)
+    routed = process_routing(router, "fit", **params)
+    return Routed(
+        _params_of(routed, "splitter", "split"),
+        weights | _params_of(routed, "scorer", "score"),
+        _params_of(routed, "estimator", "fit"),
+    )
+
+
+def declines_weights(estimator: Any) -> bool:
+    """Whether metadata routing is on, and the estimator has asked not to be fitted with weights."""
+    if not (is_routing() and hasattr(estimator, "get_metadata_routing")):
+        return False
+    routing = get_routing_for_object(estimator)
+    if not isinstance(routing, MetadataRouter):
+        return routing.fit.requests.get(WEIGHT) not in (None, True)
+    own = [pair.router for name, pair in routing if name == "$self_request"]
+    if own:
+        return own[0].fit.requests.get(WEIGHT) not in (None, True)
+    return not routing.consumes("fit", [WEIGHT]) and _any_declines(estimator)
+
+
+def weight_names(estimator: Any) -> list[str]:
+    """Return the names under which a wrapped estimator takes weights: none if it declines."""
+    if declines_weights(estimator):
+        return []
+    steps = []
+    while isinstance(estimator, Pipeline) and not is_routing():
+        name, estimator = estimator.steps[-1]
+        steps.append(name)
+    if not (has_fit_parameter(estimator, WEIGHT) or _takes_anything(estimator.fit)):
+        raise ValueError(
+            f"sample_weight was given, but the fit of {type(estimator).__name__} takes no weights."
+        )
+    return ["__".join([*steps, WEIGHT])]
+
+
+def _any_declines(estimator: Any) -> bool:
+    return isinstance(estimator, Pipeline) and declines_weights(estimator[-1])
+
+
+def _takes_weights(scoring: Any) -> bool:
+    if scoring is None:
+        return True
+    scorer = get_scorer(scoring)
+    if not hasattr(scorer, "get_metadata_routing"):
+        return WEIGHT in signature(scorer).parameters or _takes_anything(scorer)
+    requests = scorer.get_metadata_routing().score.requests
+    return WEIGHT in requests and (not is_routing() or requests[WEIGHT] in (None, True))
+
+
+def _takes_anything(function: Any) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in signature(function).parameters.values())
+
+
+def _params_of(routed: Any, name: str, method: str) -> dict[str, Any]:
+    return dict(routed[name][method]) if name in routed else {}
