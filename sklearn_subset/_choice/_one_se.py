@@ -101,6 +101,13 @@ class OneSERule(Stored):
         return judge(self, cv_results).chosen
 
 
+_NAMED_RULES = {
+    "paired_se": OneSERule(paired=True),
+    "one_se": OneSERule(),
+    "min": OneSERule(n_se=0.0),
+}
+
+
 class Verdict(NamedTuple):
     candidates: list[Parameters]
     means: Floats
@@ -114,8 +121,8 @@ def as_rule(rule: Any) -> OneSERule:
     """Read an estimator's `rule`."""
     if isinstance(rule, OneSERule):
         return rule
-    check_option("rule", rule, ("paired_se", "one_se", "min"))
-    return OneSERule(n_se=float(rule != "min"), paired=rule == "paired_se")
+    check_option("rule", rule, _NAMED_RULES)
+    return _NAMED_RULES[rule]
 
 
 def ordered_for(rule: OneSERule, names: Iterable[str]) -> OneSERule:

@@ -100,7 +100,7 @@ class Coding:
 
     def _numbers(self, position: int, variable: Numbers, start: int) -> list[Entries]:
         fill = np.nan if self.means is None else self.means[self.starts[position]]
-        entries = [variable.entries(start, fill)]
+        entries = variable.entries(start, fill)
         if position in self.flagged:
             entries.append(Entries(variable.gaps, start + 1, 1.0))
         return entries
@@ -163,6 +163,7 @@ def _assemble(entries: list[Entries], shape: tuple[int, int]) -> Matrix:
             rows, columns, values = (
                 np.concatenate([part[axis].ravel() for part in parts]) for axis in range(3)
             )
+            values[np.isnan(values)] = 0  # a later entry fills the gap in
             return sparse.csr_array((values, (rows, columns)), shape)
     coded = np.zeros(shape, order="F")
     for entry in entries:

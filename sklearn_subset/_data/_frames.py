@@ -25,7 +25,13 @@ def as_one_matrix(table: Frame | Matrix) -> Matrix | None:
     """Return a table whose columns all hold plain numbers as a matrix, which is often no copy."""
     if not isinstance(table, nw.DataFrame):
         return table
-    if not all(dtype.is_float() or dtype.is_integer() for dtype in table.schema.values()):
+    if table.implementation.is_pandas():  # narwhals would look inside each column of objects
+        are_numbers = (
+            isinstance(t, np.dtype) and t.kind in "fiu" for t in table.to_native().dtypes
+        )
+    else:
+        are_numbers = (dtype.is_float() or dtype.is_integer() for dtype in table.schema.values())
+    if not all(are_numbers):
         return None
     numbers = table.to_numpy()
     return numbers if numbers.dtype.kind in "fiu" else None
@@ -39,8 +45,11 @@ def read_variables(
         return _matrix_columns(table, positions)
     variables: list[Variable] = []
     for column in _frame_columns(table, positions):
-        numbers = _read_numbers(column)
-        variables.append(_read_factor(column, markers_are_gaps) if numbers is None else numbers)
+        dtype = column.dtype
+        numbers = _read_numbers(column, dtype)
+        variables.append(
+            _read_factor(column, dtype, markers_are_gaps) if numbers is None else numbers
+        )
     return variables
 
 
@@ -54,7 +63,9 @@ def reread_variables(
         return _matrix_columns(table, positions)
     variables: list[Variable] = []
     for column, is_factor in zip(_frame_columns(table, positions), are_factors, strict=True):
-        variable = read_labels(column.to_list()) if is_factor else _read_numbers(column)
+        variable = (
+            read_labels(column.to_list()) if is_factor else _read_numbers(column, column.dtype)
+        )
         if variable is None:
             raise ValueError(
                 f"Column {column.name!r} held numbers in fit, but now has type {column.dtype}; "
@@ -140,15 +151,15 @@ def _plain(column: Series) -> Series:
 
 def _matrix_columns(matrix: Matrix, positions: Iterable[int]) -> list[Variable]:
     if not sparse.issparse(matrix):
-        return [Numbers(matrix[:, j].astype(np.float64)) for j in positions]
+        return [Numbers(matrix[:, j].astype(np.float64, copy=False)) for j in positions]
     matrix = matrix.tocsc()
     spans = [slice(matrix.indptr[j], matrix.indptr[j + 1]) for j in positions]
     return [SparseNumbers(matrix.data[s], matrix.indices[s], matrix.shape[0]) for s in spans]
 
 
-def _read_numbers(column: Series) -> Numbers | None:
+def _read_numbers(column: Series, dtype: Any) -> Numbers | None:
     """Return the column's numbers, or None if it holds anything else."""
-    dtype, native = column.dtype, column.to_native()
+    native = column.to_native()
     if hasattr(getattr(native, "dtype", None), "fill_value"):  # sparse, in pandas
         values = native.to_numpy(np.float64)
         rows = values.nonzero()[0]
@@ -165,8 +176,8 @@ def _read_numbers(column: Series) -> Numbers | None:
     return Numbers(np.array(cells, dtype=np.float64))
 
 
-def _read_factor(column: Series, markers_are_gaps: bool) -> Labels:
-    dtype, values = column.dtype, column.to_list()
+def _read_factor(column: Series, dtype: Any, markers_are_gaps: bool) -> Labels:
+    values = column.to_list()
     if dtype in (nw.Categorical, nw.Enum):
         # A plain polars or Arrow dictionary is in whatever order its values came.
         is_ordered = dtype == nw.Enum or column.implementation.is_pandas_like()

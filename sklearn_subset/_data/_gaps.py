@@ -57,7 +57,7 @@ def refuse_gaps_in_new_rows(variables: Mapping[str, Variable]) -> None:
 
 def refuse_infinity(variables: Mapping[str, Variable]) -> None:
     for name, variable in variables.items():
-        if isinstance(variable, Numbers) and np.isinf(variable.values).any():
+        if isinstance(variable, Numbers) and variable.has_infinity:
             raise ValueError(
                 f"Column {name!r} of X contains infinity. Replace it, with NaN if it stands for "
                 "a missing value."

@@ -18,7 +18,7 @@ from . import _dask
 from ._coding import Coding
 from ._frames import as_one_matrix, reread_variables
 from ._gaps import refuse_gaps_in_new_rows, refuse_infinity
-from ._tables import Frame, columns_not_finite, densify, open_table, take_columns
+from ._tables import Frame, columns_not_finite, densify, is_finite, open_table, take_columns
 from ._variables import Variable
 
 
@@ -162,8 +162,8 @@ class Layout:
 
     def _passes_through(self, matrix: Matrix) -> bool:
         """Whether an array is its own coded matrix."""
-        is_finite = self.check_array(matrix)
-        return is_finite and not (self.coding.levels or self.coding.flagged)
+        is_complete = self.check_array(matrix)
+        return is_complete and not (self.coding.levels or self.coding.flagged)
 
     def check_array(self, matrix: Matrix) -> bool:
         """Refuse an array with a gap anywhere, as scikit-learn asks, unless gaps have a cure."""
@@ -181,7 +181,7 @@ class Layout:
         coding = self.coding
         if isinstance(table, nw.DataFrame) and positions and not (coding.levels or coding.flagged):
             matrix = as_one_matrix(table[:, list(positions.values())])
-            if matrix is not None and not len(columns_not_finite(matrix)):
+            if matrix is not None and is_finite(matrix):
                 return matrix
         variables = self._reread(table, positions, list(coding.levels))
         return coding.apply(table.shape[0], variables, self.features.__getitem__)

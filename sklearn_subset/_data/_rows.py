@@ -109,7 +109,7 @@ class Rows:
         peaks = [densify(abs(self.X[:, self.columns[in_X]][rows]).max(axis=0))] if len(in_X) else []
         if len(in_X) < len(columns):
             peaks.append(abs(self.y[rows]).max())
-        return np.concatenate([np.asarray(peak, dtype=np.float64).ravel() for peak in peaks])
+        return np.concatenate([[], *(np.asarray(peak, dtype=np.float64).ravel() for peak in peaks)])
 
     def count_distinct(self, enough: int, y: np.ndarray) -> int:
         """Count the rows that differ in X or in `y`, but only up to `enough`."""

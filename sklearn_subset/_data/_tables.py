@@ -70,17 +70,23 @@ def count_rows(X: Table) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(np.asarray(X))
 
 
+def is_finite(matrix: Matrix) -> bool:
+    """Whether a matrix in memory surely has no NaN or infinity. A sum needs no copy of it."""
+    if matrix.dtype.kind != "f":
+        return True
+    with np.errstate(all="ignore"):
+        total = matrix.data.sum() if sparse.issparse(matrix) else np.einsum("ij->", matrix)
+    return bool(np.isfinite(total))
+
+
 def columns_not_finite(matrix: Matrix) -> Ints:
     """Return the columns of a numeric matrix that hold NaN or infinity."""
-    if matrix.dtype.kind != "f":
+    if _dask.is_lazy(matrix):
+        return np.flatnonzero(~np.isfinite(matrix).all(axis=0).compute())
+    if is_finite(matrix):
         return np.empty(0, dtype=np.int64)
     if sparse.issparse(matrix):
         return np.unique(matrix.indices[~np.isfinite(matrix.data)])
-    if _dask.is_lazy(matrix):
-        return np.flatnonzero(~np.isfinite(matrix).all(axis=0).compute())
-    with np.errstate(all="ignore"):  # a sum needs no copy of X, but it may overflow
-        if np.isfinite(np.einsum("ij->", matrix)):
-            return np.empty(0, dtype=np.int64)
     return np.flatnonzero(~np.isfinite(matrix).all(axis=0))
 
 

@@ -79,13 +79,14 @@ class TermNames:
     labels: dict[int, str]  # of the terms that are groups
 
     def __call__(self, terms: Iterable[int]) -> list[str]:
-        return [self.labels.get(term) or self.effects[self._member[term + 1]] for term in terms]
+        labels, effects, member = self.labels, self.effects, self._member
+        return [labels.get(term) or effects[member[term + 1]] for term in terms]
 
     @cached_property
-    def _member(self) -> Ints:
+    def _member(self) -> list[int]:
         member = np.empty(self.term_of_effect.max() + 2, dtype=np.int64)
         member[self.term_of_effect + 1] = np.arange(self.effects.count)
-        return member
+        return member.tolist()
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """One column of a table, read but not yet coded: numbers or labels, with gaps."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -9,6 +10,7 @@ import numpy as np
 from .._typing import Floats, Ints, Mask
 
 GAP = -1  # the code of a missing label
+_NO_ROWS = np.empty(0, dtype=np.int64)
 
 
 class Entries(NamedTuple):
@@ -27,9 +29,18 @@ class Numbers:
         return len(self.values)
 
     @cached_property
+    def total(self) -> float:
+        """The sum, which is finite only if every value is: one quick pass rules out gaps."""
+        return float(np.einsum("i->", self.values))
+
+    @cached_property
     def gaps(self) -> Ints:
         """The rows with no value."""
-        return np.isnan(self.values).nonzero()[0]
+        return _NO_ROWS if math.isfinite(self.total) else np.isnan(self.values).nonzero()[0]
+
+    @property
+    def has_infinity(self) -> bool:
+        return not math.isfinite(self.total) and bool(np.isinf(self.values).any())
 
     def keep(self, rows: Mask) -> "Numbers":
         return Numbers(self.values[rows])
@@ -39,14 +50,25 @@ class Numbers:
 
     def mean(self, weight: Floats | None) -> float:
         """Return the mean of the values that are there, or 0 if none is."""
-        return _mean_of(self.values, weight, len(self) if weight is None else weight.sum())
+        values, gaps = self.values, self.gaps
+        if not len(gaps):
+            return (
+                self.total / len(self) if weight is None else float(weight @ values / weight.sum())
+            )
+        if len(gaps) == len(self):
+            return 0.0
+        # About one of the values, so that the mean of a constant is that constant.
+        first = np.argmax(np.append(gaps, -1) != np.arange(len(gaps) + 1))
+        deviations = values - values[first]
+        deviations[gaps] = 0
+        if weight is None:
+            return float(values[first] + deviations.sum() / (len(self) - len(gaps)))
+        present = weight.sum() - weight[gaps].sum()
+        return float(values[first] + (weight @ deviations / present if present > 0 else 0))
 
-    def entries(self, column: int, fill: float) -> Entries:
-        values = self.values
-        if len(self.gaps):
-            values = values.copy()
-            values[self.gaps] = fill
-        return Entries(slice(None), column, values)
+    def entries(self, column: int, fill: float) -> list[Entries]:
+        """Return the values, and then what fills in those that are NaN."""
+        return [Entries(slice(None), column, self.values), Entries(self.gaps, column, fill)]
 
 
 @dataclass(frozen=True)
@@ -73,12 +95,12 @@ class SparseNumbers(Numbers):
         return values
 
     def mean(self, weight: Floats | None) -> float:
-        if weight is None:
-            return _mean_of(self.values, None, self.n_rows)
-        return _mean_of(self.values, weight[self.rows], weight.sum())
+        if len(self.gaps) or weight is not None:
+            return Numbers(self.dense()).mean(weight)
+        return self.total / self.n_rows
 
-    def entries(self, column: int, fill: float) -> Entries:
-        return Entries(self.rows, column, np.where(np.isnan(self.values), fill, self.values))
+    def entries(self, column: int, fill: float) -> list[Entries]:
+        return [Entries(self.rows, column, self.values), Entries(self.gaps, column, fill)]
 
 
 @dataclass(frozen=True)
@@ -98,19 +120,3 @@ class Labels:
 
 
 Variable: TypeAlias = Numbers | Labels
-
-
-def _mean_of(values: Floats, weight: Floats | None, total_weight: float) -> float:
-    gaps = np.isnan(values).nonzero()[0]
-    total_weight -= len(gaps) if weight is None else weight[gaps].sum()
-    if len(gaps) == len(values) or total_weight <= 0:
-        return 0.0
-    # About one of the values, so that the mean of a constant is that constant.
-    anchor = values[np.isnan(values).argmin()] if len(gaps) else values[0]
-    deviations = values - anchor
-    deviations[gaps] = 0
-    if weight is None:
-        listed, total = len(values) - len(gaps), deviations.sum()
-    else:
-        listed, total = weight.sum() - weight[gaps].sum(), weight @ deviations
-    return float(anchor * (listed / total_weight) + total / total_weight)

@@ -244,7 +244,8 @@ class StepwiseSelector(WrappingPredictor):
 
     def _accept(self, search: Search, decision: Decision) -> None:
         super()._accept(search, decision)
-        self.steps_ = decision.found.steps
+        assert decision.found.list_steps is not None
+        self.steps_ = decision.found.list_steps()
 
 
 def _stopping_rule(options: WalkOptions, *, is_validated: bool) -> Chooser:

@@ -17,6 +17,8 @@ _FAR = 1e6  # times the usual distance from a column's centre, or the least weig
 
 def check_path(design: Design, model: Model, fits: Fits) -> None:
     """Refuse a path with a failed fit, and warn about its smallest separated model."""
+    if not fits.outcomes.any():
+        return
     for terms in fits.models[fits.outcomes == Outcome.FAILED][:1]:
         refuse_failed_fit(design, terms)
     separated = fits.models[fits.outcomes == Outcome.SEPARATED]

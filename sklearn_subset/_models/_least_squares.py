@@ -14,13 +14,15 @@ from .._typing import Floats, Ints, Mask, Matrix
 from . import _updates
 from ._fits import Coefficients, Fits, Outcome
 from ._model import Outlook, Trial, Uncertainty, toggled
-from ._updates import N_COUNTS, N_RECORDED, N_SUMS, RANK, RSS, Record, Source, State, Walk
+from ._updates import N_COUNTS, N_RECORDED, N_SUMS, RANK, RSS, Record, Source, State, TermWalk, Walk
 
 # The values that a kernel may touch before it returns to let Ctrl-C through.
 _WORK_PER_CALL = 100_000_000
 # A workspace up to this size is allocated whole; a larger one grows with the model.
 _SMALL_WORKSPACE = 2**21
 _NO_FLOATS, _NO_INTS, _NO_MATRIX = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
+_MAX_COMPILED_WIDTH = 64  # for wider terms, LAPACK beats the kernel's loops
+_CONVERGED = int(Outcome.CONVERGED)
 SMALLER_PATH = "Lower max_features or n_features_to_select."
 
 
@@ -131,11 +133,34 @@ class LeastSquares:
         record, moves = make_record(n_moves + 1, n_entries), np.empty(n_moves, dtype=np.int64)
         floor = float(self.floor / self.squares.rss_unit)
         self.run(_updates.walk, Walk(~held, forward, floor, int(needed - size), moves), record)
-        n_models = self.state.counts[N_RECORDED]
-        models = np.tile(self.terms, (n_models, 1))
-        models[:, moves[: n_models - 1]] ^= np.tri(n_models, n_models - 1, -1, dtype=bool)
-        self.terms = models[-1]
-        return models, record
+        return self._visited(moves), record
+
+    @property
+    def can_walk_terms(self) -> bool:
+        terms = self.squares.terms
+        is_simple = not terms.have_hierarchy and terms.widths.max() <= _MAX_COMPILED_WIDTH
+        return is_simple and bool(self.source.gram.size)
+
+    def walk_terms(
+        self, forward: bool, end: int, held: Mask, prices: tuple[Floats, Floats]
+    ) -> Fits:
+        """Take the move of the least price, scale * RSS + shift, up to size `end`."""
+        terms, size = self.squares.terms, int(np.count_nonzero(self.terms))
+        n_moves = max(end - size if forward else size - end, 0)
+        most = self.n_coefs + int(np.sort(terms.widths)[::-1][:n_moves].sum()) * forward
+        self.reserve(min(most, self.source.max_rank))
+        plan = TermWalk(
+            starts=terms.starts,
+            movable=~held & (self.terms != forward),
+            forward=forward,
+            scale=prices[0],
+            shift=prices[1] / self.squares.rss_unit,
+            moves=np.empty(n_moves, dtype=np.int64),
+            block=np.empty((terms.widths.max() + 1,) * 2),
+        )
+        record = make_record(n_moves + 1, (n_moves + 1) * most)
+        self.run(_updates.walk_terms, plan, record)
+        return self.read(record, self._visited(plan.moves))
 
     def run(self, kernel: Callable[..., bool], *arguments: object) -> None:
         """Call a resumable kernel until it is done, and give it more rows when it needs them."""
@@ -161,7 +186,7 @@ class LeastSquares:
         counts = np.diff(record.starts[: len(models) + 1])
         coefs = self.in_user_units(counts, record.columns, record.coefs)
         deviance = record.rss[: len(models)] * self.squares.rss_unit
-        return Fits(models, coefs, deviance, counts, np.full(len(models), Outcome.CONVERGED.value))
+        return Fits(models, coefs, deviance, counts, np.full(len(models), _CONVERGED))
 
     def in_user_units(self, counts: Ints, columns: Ints, values: Floats) -> Coefficients:
         n_entries, scaling = counts.sum(), self.squares.reduced.scaling
@@ -260,6 +285,14 @@ class LeastSquares:
         """Mark the model's columns that depend on its others, and so have no coefficient."""
         return self._columns_of(self.terms) & ~self.state.active & self.source.varies[:-1]
 
+    def _visited(self, moves: Ints) -> Mask:
+        """Return the models of the walk that has just run, and take its last as the current one."""
+        n_models = self.state.counts[N_RECORDED]
+        models = np.tile(self.terms, (n_models, 1))
+        models[:, moves[: n_models - 1]] ^= np.tri(n_models, n_models - 1, -1, dtype=bool)
+        self.terms = models[-1]
+        return models
+
     def _visit(self, targets: Mask, record: Record) -> None:
         self.run(_updates.visit, np.ascontiguousarray(targets), record)
 
@@ -286,8 +319,8 @@ def _make_source(reduced: Reduced) -> Source:
         gram=_NO_MATRIX if reduced.gram is None else _writable(reduced.gram),
         dense=_NO_MATRIX if rows is None or is_sparse else _writable(rows),
         data=_writable(rows.data) if is_sparse else _NO_FLOATS,
-        indices=_writable(rows.indices, np.int64) if is_sparse else _NO_INTS,
-        indptr=_writable(rows.indptr, np.int64) if is_sparse else _NO_INTS,
+        indices=_writable(rows.indices.astype(np.int64, copy=False)) if is_sparse else _NO_INTS,
+        indptr=_writable(rows.indptr.astype(np.int64, copy=False)) if is_sparse else _NO_INTS,
         unit_constant=_NO_FLOATS
         if reduced.unit_constant is None
         else _writable(reduced.unit_constant),
@@ -299,5 +332,5 @@ def _make_source(reduced: Reduced) -> Source:
     )
 
 
-def _writable(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
-    return np.array(array, dtype, copy=None if array.flags.writeable else True)
+def _writable(array: np.ndarray) -> np.ndarray:
+    return array if array.flags.writeable else array.copy()

@@ -79,6 +79,18 @@ class Walk(NamedTuple):
     moves: Ints  # (n_moves,): filled in with the columns that moved
 
 
+class TermWalk(NamedTuple):
+    """A walk by terms of up to w columns, which needs `gram`."""
+
+    starts: Ints  # (n_terms + 1,): term t has the columns from starts[t] to starts[t + 1]
+    movable: Mask  # (n_terms,): cleared as they move
+    forward: bool
+    scale: Floats  # (max_rank + 1,): with `shift`, the price of a fit is RSS * scale + shift
+    shift: Floats
+    moves: Ints  # (n_moves,): filled in with the terms that moved
+    block: Floats  # (w + 1, w + 1), scratch
+
+
 class Homotopy(NamedTuple):
     levels: Floats  # (n_fits,): the falling penalties at which to record the fit
     penalty: Floats  # (p,): each column's weight in the penalty
@@ -408,6 +420,75 @@ def walk(source: Source, state: State, plan: Walk, record: Record, budget: int) 
         if state.active[j] == plan.forward:
             plan.moves[n_made] = j
             _record(state, record)
+    return True
+
+
+@helper
+def _term_effect(
+    source: Source, state: State, block: Floats, first: int, end: int
+) -> tuple[float, int]:
+    """Return how much a term's move changes the RSS, and by how many columns.
+
+    That is v' inverse(M) v for its values v, where M is the matrix whose diagonal is its norms.
+    """
+    width, values = end - first, block[-1]
+    for i in range(width):
+        j, row = first + i, block[i]
+        values[i] = state.value[j]
+        for k in range(i):
+            row[k] = 0.0 if state.active[j] else source.gram[j, first + k]
+        row[i] = state.norm[j]
+    for r in range(state.counts[RANK]):
+        entries = state.rows[r, first:end]
+        for i in range(1, width):
+            factor = entries[i] if state.active[first + i] else -entries[i]
+            _add_multiple(block[i, :i], factor, entries)
+    change, count = 0.0, 0
+    for i in range(width):
+        if source.varies[first + i]:
+            change += values[i] * values[i] / block[i, i]
+            count += 1
+            for k in range(i + 1, width):
+                share = block[k, i] / block[i, i]
+                values[k] -= share * values[i]
+                for m in range(i + 1, k + 1):
+                    block[k, m] -= share * block[m, i]
+    return change, count
+
+
+@kernel
+def walk_terms(source: Source, state: State, plan: TermWalk, record: Record, budget: int) -> bool:
+    """As `walk`, but move the term that leaves the least price. Of tied ones, keep the earlier."""
+    if not state.counts[N_RECORDED]:
+        _record(state, record)
+    starts, sign = plan.starts, 1 if plan.forward else -1
+    while state.counts[N_RECORDED] <= len(plan.moves):
+        if budget <= 0:
+            return False
+        best, least = NO_COLUMN, np.inf
+        for i in range(len(plan.movable)):
+            term = i if plan.forward else len(plan.movable) - 1 - i
+            if plan.movable[term]:
+                change, count = _term_effect(
+                    source, state, plan.block, starts[term], starts[term + 1]
+                )
+                n_coefs = state.counts[RANK] + sign * count
+                price = (state.sums[RSS] - sign * change) * plan.scale[n_coefs] + plan.shift[
+                    n_coefs
+                ]
+                if (count or not plan.forward) and price < least * (1 - MOVE_TIE):
+                    best, least = term, price
+        if best == NO_COLUMN:
+            break
+        for j in range(starts[best], starts[best + 1]):
+            budget -= 1
+            if plan.forward:
+                _enter(source, state, j)
+            elif state.active[j]:
+                _leave(source, state, j)
+        plan.movable[best] = False
+        plan.moves[state.counts[N_RECORDED] - 1] = best
+        _record(state, record)
     return True
 
 

@@ -12,7 +12,7 @@ from .._data._frames import as_one_matrix, read_variables, refuse_stray_header
 from .._data._gaps import rows_to_fit
 from .._data._layout import Layout, Names
 from .._data._polynomials import check_expansion
-from .._data._tables import Frame, columns_not_finite, densify, take
+from .._data._tables import Frame, densify, is_finite, take
 from .._data._terms import Lookup, Terms, build_terms, find_candidates, listed, read_hierarchy
 from .._data._variables import Labels, Variable
 from .._typing import Floats, Ints, Matrix
@@ -45,15 +45,15 @@ class Candidates:
         options, layout = self.options, self.uncoded_layout()
         if isinstance(table, nw.DataFrame):
             refuse_stray_header(table, self._used)
-        matrix = as_one_matrix(table) if self._formula is None and not len(y_gaps) else None
-        if matrix is not None and not len(columns_not_finite(matrix)):
+        matrix = as_one_matrix(table) if self._formula is None else None
+        if matrix is not None and not len(y_gaps) and is_finite(matrix):
             if options.missing != "error":
                 shares = np.ones(matrix.shape[0]) if weight is None else weight
                 means = (shares / shares.sum()) @ matrix
                 layout = replace(layout, coding=Coding.of_numbers(len(means), means))
             return matrix, layout, None
 
-        variables, rows = self._read_rows(table, y_gaps)
+        variables, rows = self._read_rows(table if matrix is None else matrix, y_gaps)
         weight = weight if rows is None else take(weight, rows)
         if self._formula is not None:
             fit_intercept = bool(options.fit_intercept)

@@ -137,10 +137,11 @@ class Design(Problem):
 
     def _refuse_extreme_scales(self, scaling: Scaling) -> None:
         spread = scaling.length / np.sqrt(scaling.total_weight)
-        is_extreme = scaling.varies & ((spread > EXTREME) | (spread < 1 / EXTREME))
-        # A column that seems constant and near 0 may only have squares that underflow.
-        suspects = (~scaling.varies & (np.abs(scaling.mean) < 1 / EXTREME)).nonzero()[0]
-        if len(suspects):
+        is_extreme = np.abs(np.log(spread)) > np.log(EXTREME)
+        if not scaling.varies.all():
+            # A column that seems constant and near 0 may only have squares that underflow.
+            is_extreme &= scaling.varies
+            suspects = (~scaling.varies & (np.abs(scaling.mean) < 1 / EXTREME)).nonzero()[0]
             peaks = self.rows.peaks(suspects)
             is_extreme[suspects] = (peaks > 0) & (peaks < 1 / EXTREME)
         if is_extreme.any():

@@ -68,7 +68,7 @@ class Found(NamedTuple):
     bounds: Bounds
     proof: Proof | None = None
     setting: dict[str, float] | None = None  # any tuning parameters besides the size
-    steps: np.recarray | None = None
+    list_steps: Callable[[], np.recarray] | None = None  # of a walk
 
     @property
     def model(self) -> Mask:

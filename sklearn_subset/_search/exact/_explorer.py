@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from tqdm import tqdm
@@ -52,7 +52,8 @@ class Explorer:
         is_large = len(terms) > (FEW_TERMS if terms.are_plain else 2 * FEW_TERMS)
         if is_large or not self.model.has_updates:
             self.warm_start(needed_size, deadline)
-        tree, started = Tree(self._make_model, self.goal, roots), time.time()
+        tree = Tree(self.model, self._second_model, self.goal, roots)
+        started = time.time()
         searched = self._shaken = self._last_success = 0
         with _progress_bar(deadline) if self.verbose else nullcontext() as bar:
             while tree.stack:
@@ -75,6 +76,10 @@ class Explorer:
         return self._reached(tree)
 
     @cached_property
+    def _second_model(self) -> Model:
+        return self._make_model()
+
+    @cached_property
     def _n_workers(self) -> int:
         return count_workers(self.n_jobs)
 
@@ -84,7 +89,7 @@ class Explorer:
 
     def _reached(self, tree: Tree) -> Floats:
         bounds = [node.bounds for node in tree.open_nodes()]
-        return np.minimum.reduce([self.goal.pool.limits, self.goal.unsettled, *bounds])
+        return reduce(np.minimum, bounds, np.minimum(self.goal.pool.limits, self.goal.unsettled))
 
     def _shake(self, searched: int, deadline: float) -> None:
         """Give the local search up to half of the work while it helps, and a little otherwise."""
@@ -114,8 +119,8 @@ class Explorer:
 
 
 def gap_between(reached: Floats, limits: Floats) -> float:
-    is_open = reached < limits
-    return float(np.max(1 - reached[is_open] / limits[is_open], initial=0))
+    is_open = (reached < limits).nonzero()[0]
+    return float(np.max(1 - reached[is_open] / limits[is_open])) if len(is_open) else 0.0
 
 
 def _explore_for(
@@ -127,7 +132,9 @@ def _explore_for(
 ) -> tuple[Goal, list[Node], int]:
     stop, work = time.perf_counter() + seconds, 0
     # Copies, since a worker may be given read-only arrays.
-    tree = Tree(make_model, goal.copy(), [Node._make(map(np.array, node)) for node in nodes])
+    tree = Tree(
+        make_model(), make_model(), goal.copy(), [Node._make(map(np.array, node)) for node in nodes]
+    )
     while tree.stack and (not work or (time.perf_counter() < stop and not is_any_idle[0])):
         work += tree.advance(_SLICE)
     is_any_idle[0] = True

@@ -54,6 +54,7 @@ class Goal:
         self._n_obs, self._floor = design.likelihood_size, design.floor
         self._rank = design.squares.rank
         self.row_prices = self.prices = row_prices
+        self._has_wide_terms = not design.terms.are_columns
         # Whether a term that adds no rank may be part of a model that is wanted.
         self.wants_redundant_terms = False
         # By size: a price below which some model could not be certified.
@@ -93,7 +94,7 @@ class Goal:
         self.offer(model[None].copy(), np.array([n_coefs]), np.array([deviance]))
 
     def absorb(self, other: "Goal") -> None:
-        self._absorb_models(other.pool)
+        self._reoffer(other.pool, from_scratch=False)
         np.minimum(self.unsettled, other.unsettled, out=self.unsettled)
 
     def copy(self) -> "Goal":
@@ -103,30 +104,35 @@ class Goal:
         return twin
 
     def aim_at_sizes(self, wanted: Mask) -> None:
-        self._aim(BY_SIZE, wanted, self.row_prices, Prices.free(len(wanted)))
+        self._aim(BY_SIZE, wanted, self.row_prices, self.pool.size_prices)
 
     def aim_at_criterion(self, prices: Prices, size_prices: Prices) -> None:
-        self._aim(BY_CRITERION, size_prices(1.0, slice(None)) < np.inf, prices, size_prices)
+        self._aim(
+            BY_CRITERION, size_prices(1.0, slice(None)) < np.inf, prices, np.array(size_prices)
+        )
 
-    def _aim(self, aim: int, wanted: Mask, prices: Prices, size_prices: Prices) -> None:
+    def _aim(self, aim: int, wanted: Mask, prices: Prices, size_prices: Floats) -> None:
         old, self.prices = self.pool, prices
         self.unsettled[:] = np.inf
         self.pool = old._replace(
-            entries=np.full_like(old.entries, np.inf),
-            models=np.zeros_like(old.models),
             limits=np.where(wanted, np.inf, 0),
             aim=aim,
             prices=np.array(prices),
-            least_steps=_least_steps(prices, self._rank),
-            size_prices=np.array(size_prices),
+            least_steps=_least_steps(prices, self._rank)
+            if self._has_wide_terms
+            else old.least_steps,
+            size_prices=size_prices,
         )
-        self._absorb_models(old)
+        self._reoffer(old, from_scratch=True)
 
-    def _absorb_models(self, pool: Pool) -> None:
+    def _reoffer(self, pool: Pool, *, from_scratch: bool) -> None:
         is_set = pool.entries[..., PRICE] < np.inf
         entries = pool.entries[is_set]
-        n_coefs = entries[:, N_COEFS].astype(np.int64)
-        offer_all(self.pool, pool.models[is_set], n_coefs, entries[:, LOSS].copy())
+        if len(entries):
+            models, n_coefs = pool.models[is_set], entries[:, N_COEFS].astype(np.int64)
+            if from_scratch:
+                self.pool.entries[:] = np.inf
+            offer_all(self.pool, models, n_coefs, entries[:, LOSS].copy())
 
     def _invert(self, loss: float, at_most: float) -> float:
         if loss >= self.loss(at_most):

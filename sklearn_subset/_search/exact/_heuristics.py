@@ -65,7 +65,8 @@ class Heuristics:
 
     @property
     def _is_compiled(self) -> bool:
-        return self.model.has_updates and self.terms.are_plain
+        model = self.model
+        return isinstance(model, LeastSquares) and (self.terms.are_plain or model.can_walk_terms)
 
     def _open_sizes(self) -> Ints:
         """Return the sizes at which a better model would help, the most promising first."""
@@ -90,12 +91,17 @@ class Heuristics:
         """Walk greedily to size `end`, offer every model on the way, and return the last."""
         model, forward = self.model, bool(end > start.sum())
         held = self.terms.forced if held is None else held | self.terms.forced
-        if isinstance(model, LeastSquares) and self._is_compiled:
+        if isinstance(model, LeastSquares) and self.terms.are_plain:
             model.move_to(start)
             first = model.n_coefs
             visited, record = model.walk(forward, end, held, keep_coefs=False, needed=needed)
             n_coefs = first + np.arange(len(visited)) * (1 if forward else -1)
             self.goal.offer(visited, n_coefs, record.rss[: len(visited)] * model.squares.rss_unit)
+            return model.terms
+        if isinstance(model, LeastSquares) and model.can_walk_terms:
+            model.move_to(start)
+            fits = model.walk_terms(forward, end, held, self.goal.row_prices)
+            self.goal.offer(fits.models, fits.n_coefs, fits.deviance)
             return model.terms
         direction = "forward" if forward else "backward"
         bounds = Bounds(min(needed, end) if forward else end, end)

@@ -72,7 +72,7 @@ class Prover:
         goal.wants_redundant_terms = self._may_rank_padded_models
         bounds = np.where(wanted, self._lower, np.inf)
         reached, proof = self._run(bounds, min(max(low, needed_size), self.max_size), deadline)
-        self._lower[wanted] = np.maximum(self._lower, reached)[wanted]
+        np.maximum(self._lower, reached, out=self._lower, where=wanted)
         return proof
 
     def prove_criterion(
@@ -118,13 +118,8 @@ class Prover:
             models[row], proven[row] = winner.model, False
 
         fits = self.model.fit_all(models)
-        proven &= fits.outcomes != Outcome.FAILED
-        # Rounding may differ on the search's route and the refit's: by a share of the deviance,
-        # and near an exact fit by one of its square root.
-        noise = REFIT_SLACK * fits.deviance + 1e-4 * np.sqrt(fits.deviance * self.design.floor)
-        proven &= goal.row_prices(goal.loss(fits.deviance - noise), fits.n_coefs) <= prices * (
-            1 + MODEL_TIE
-        )
+        if not (self.model.has_updates and self.squares.reduced.gram is not None):
+            proven &= self._are_confirmed(fits, prices)
         bounds = fits.deviance.copy()
         if not proven.all():
             least = goal.row_prices.undo(lower[~proven], fits.n_coefs[~proven])
@@ -136,6 +131,16 @@ class Prover:
             return ExactFits(fits, proven, bounds)
         rows = (sizes <= self._last_useful_size(fits, ranks == 0, winner)).nonzero()[0]
         return ExactFits(fits.take(rows), proven[rows], bounds[rows])
+
+    def _are_confirmed(self, fits: Fits, prices: Floats) -> Mask:
+        """Mark the refits that bear out the prices that the search found by its own route."""
+        goal = self._goal
+        # Rounding goes with the deviance and, near an exact fit, with its square root.
+        noise = REFIT_SLACK * (
+            fits.deviance + 100 * np.sqrt(fits.deviance) * np.sqrt(self.design.floor)
+        )
+        refitted = goal.row_prices(goal.loss(fits.deviance - noise), fits.n_coefs)
+        return (refitted <= prices * (1 + MODEL_TIE)) & (fits.outcomes != Outcome.FAILED)
 
     def _last_useful_size(self, fits: Fits, is_leader: Mask, winner: Winner | None) -> int:
         """Once the best models span every column, larger ones only add redundant terms."""

@@ -210,3 +210,5 @@ def _load_kernels(*, with_walk: bool) -> None:
     prover.prove_sizes(0, 2, np.inf)
     if with_walk:
         prover.warm_start(2, np.inf)
+        grouped = read_design(table[:, 1:], table[:, 0], None, ModelOptions(feature_groups=[0, 0]))
+        Prover(grouped[0], 1, None).warm_start(1, np.inf)

@@ -4,9 +4,6 @@ It fits each node with a `Model`, which is accurate but slow. A least-squares no
 conditioned goes to the fast kernel with all that lies below it.
 """
 
-from collections.abc import Callable
-from functools import cached_property
-
 import numpy as np
 
 from ..._models._least_squares import LeastSquares
@@ -26,22 +23,18 @@ _MAX_JOINT_EXITS = 300  # past this many free terms, bounding by their widths co
 class Tree:
     """A stack of open nodes, worked through depth first."""
 
-    def __init__(self, make_model: Callable[[], Model], goal: Goal, nodes: list[Node]) -> None:
+    def __init__(self, small: Model, large: Model, goal: Goal, nodes: list[Node]) -> None:
         self.goal = goal
         self.stack: list[Node | KernelRun] = [*nodes]
-        self._make_model = make_model
-        self._large = make_model()  # follows the model with every free term
-        self._squares, self._terms = self._large.squares, self._large.squares.terms
-        self._ranks = LeastSquares(self._squares)  # follows the fixed terms, whatever the family
+        self._small = small  # follows the fixed terms
+        self._large = large  # follows the model with every free term too
+        self._squares, self._terms = small.squares, small.squares.terms
         self._launcher = None
-        if isinstance(self._large, LeastSquares):
-            self._launcher = Launcher(self._ranks, self._large)
+        if isinstance(small, LeastSquares) and isinstance(large, LeastSquares):
+            self._ranks, self._launcher = small, Launcher(small, large)
+        else:
+            self._ranks = LeastSquares(self._squares)  # says what the free terms would add
         self._exits_of, self._exits = b"", np.empty((2, 0))
-
-    @cached_property
-    def _small(self) -> Model:
-        """The fit of the fixed terms."""
-        return self._ranks if self._launcher else self._make_model()
 
     def advance(self, budget: int) -> int:
         """Do about `budget` units of work, and return how many were done."""

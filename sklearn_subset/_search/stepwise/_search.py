@@ -110,23 +110,21 @@ class Stepwise(Search):
         return Plan(search, self.design.family.is_least_squares)
 
     def conclude(self, found: Found) -> Found:
-        """List the moves, and order the path by size unless the walk went both ways."""
+        """Order the path by size, unless the walk went both ways."""
         path, bounds = found.path, found.bounds
         sizes, rows = path.subsets.sizes, np.arange(len(path.subsets))
-        chosen = sizes[found.row]
-        require_size(
-            self.problem, sizes[[found.row]], np.clip(chosen, bounds.min_size, bounds.max_size)
-        )
+        allowed = min(max(sizes[found.row], bounds.min_size), bounds.max_size)
+        require_size(self.problem, sizes[found.row : found.row + 1], allowed)
         if self.options.direction != "both" and self.sizes.n_features_to_select is None:
             rows = rows[sizes <= bounds.max_size]
         if self.options.direction == "backward":
             rows = rows[::-1]
-        ordered = Path(
-            path.subsets.take(rows), scores=None if path.scores is None else path.scores[:, rows]
-        )
-        return found._replace(
-            path=ordered, row=int((rows == found.row).argmax()), steps=self._steps(path)
-        )
+        ordered = path
+        if len(rows) < len(sizes) or rows[0]:
+            scores = None if path.scores is None else path.scores[:, rows]
+            ordered = Path(path.subsets.take(rows), scores=scores)
+        row = int((rows == found.row).argmax())
+        return found._replace(path=ordered, row=row, list_steps=partial(self._steps, path))
 
     def _find_start(self) -> Mask:
         problem, terms, start = self.problem, self.problem.terms, self.options.start

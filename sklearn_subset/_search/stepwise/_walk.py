@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
-from ..._criteria._criterion import Criterion
+from ..._criteria._criterion import Criterion, Prices
 from ..._data._terms import Terms
 from ..._models._fits import Fits
 from ..._models._least_squares import LeastSquares
 from ..._models._model import Model, toggled
 from ..._problem._squares import Squares
-from ..._typing import Floats, Ints, Mask
+from ..._typing import Ints, Mask
 from .._bounds import Bounds
 from ._judges import ByCriterion, ByDeviance, ByPrice, score_to_beat
 
@@ -87,9 +87,7 @@ def whole_path(
     """Walk to the far end of `bounds`, and return the fits in the order visited."""
     terms, forward = model.squares.terms, direction == "forward"
     if not (isinstance(model, LeastSquares) and terms.are_plain):
-        judge = ByDeviance(model) if ranking is None else _ranked_by(model, ranking)
-        models = walk(terms, judge, start, direction, bounds)
-        return fit_walk(model, list(models))
+        return _whole_path_by_terms(model, start, direction, bounds, ranking)
     model.move_to(start)
     size = int(np.count_nonzero(start))
     end = bounds.min_size
@@ -138,10 +136,22 @@ def fit_walk(model: Model, visited: list[Mask]) -> Fits:
     return model.fit_all(np.array(visited[order])).take(order)
 
 
-def _ranked_by(model: Model, ranking: Criterion) -> ByPrice:
-    sample, prices = ranking.sample, ranking.ranking_prices(model.squares.reduced.max_rank)
-
-    def price(deviance: Floats, n_coefs: Ints) -> Floats:
-        return prices(sample.family.linearised(deviance, sample.likelihood_size), n_coefs)
-
-    return ByPrice(model, price)
+def _whole_path_by_terms(
+    model: Model, start: Mask, direction: str, bounds: Bounds, ranking: Criterion | None
+) -> Fits:
+    terms, forward, rank = (
+        model.squares.terms,
+        direction == "forward",
+        model.squares.reduced.max_rank,
+    )
+    prices = Prices.free(rank + 1) if ranking is None else ranking.ranking_prices(rank)
+    if isinstance(model, LeastSquares) and model.can_walk_terms and bounds.max_coefs >= rank:
+        model.move_to(start)
+        end = bounds.max_size if forward else bounds.min_size
+        fits = model.walk_terms(forward, end, terms.forced, prices)
+        return fits if forward else fit_walk(model, list(fits.models))
+    judge = ByDeviance(model)
+    if ranking is not None:
+        family, n_obs = ranking.family, ranking.sample.likelihood_size
+        judge = ByPrice(model, lambda deviance, n: prices(family.linearised(deviance, n_obs), n))
+    return fit_walk(model, list(walk(terms, judge, start, direction, bounds)))
