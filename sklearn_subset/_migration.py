@@ -42,6 +42,7 @@ def _path_from_1(old: State) -> State:
             effects=names,
             term_of_effect=term_of_feature,
             labels=_group_labels(term_of_feature, layout["names"]),
+            are_known=False,
         ),
         packed_models=old["_models"],
         linear=None if old["_sample"] is None else _linear_fits_from_1(old),
@@ -50,7 +51,7 @@ def _path_from_1(old: State) -> State:
 
 
 def _group_labels(term_of_feature: np.ndarray, names: list[str] | None) -> dict[int, str]:
-    """Groups had no stored label, and were reported as the list of their features."""
+    """Groups had no stored label, so each gets the list of its features."""
     labels = {}
     for term in np.flatnonzero(np.bincount(term_of_feature[term_of_feature >= 0]) > 1):
         members = np.flatnonzero(term_of_feature == term)

@@ -1,4 +1,7 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+from sklearn_subset._search.exact import _explorer
 
 settings.register_profile(
     "seeded",
@@ -8,3 +11,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rounds(monkeypatch):
+    """Share even a short search among the workers, and note each round."""
+    seen, run_tasks = [], _explorer.run_tasks
+
+    def noting(*arguments, **options):
+        seen.append(arguments)
+        return run_tasks(*arguments, **options)
+
+    monkeypatch.setattr(_explorer, "_WORK_ALONE", 0)
+    monkeypatch.setattr(_explorer, "run_tasks", noting)
+    return seen

@@ -16,6 +16,9 @@ _TABLES = {
     "swiss": ("datasets", "swiss", "Fertility", [], []),
     "longley": ("datasets", "longley", "Employed", [], []),
     "cement": ("MASS", "cement", "y", [], []),
+    "crabs": ("MASS", "crabs", "BD", ["index", "CL", "CW"], []),
+    "trees": ("datasets", "trees", "Volume", [], []),
+    "esoph": ("datasets", "esoph", "ncases", [], []),
     "birthwt": ("MASS", "birthwt", "low", ["bwt"], ["race"]),
     "quine": ("MASS", "quine", "Days", [], []),
     "insurance": ("MASS", "Insurance", "Claims", [], ["District"]),
@@ -39,6 +42,19 @@ def frame(name):
     if name == "insurance":
         rows["Holders"] = np.log(rows["Holders"])
     return rows.drop(columns=response), rows[response].to_numpy(float)
+
+
+def raw(package, name, response):
+    """Return a table as it comes, gaps and all."""
+    rows = _table(package, name).drop(columns="rownames")
+    return rows.drop(columns=response), rows[response]
+
+
+def plain_frame(n=80, seed=0):
+    """Return four columns, of which a and c matter."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.standard_normal((n, 4)), columns=list("abcd"))
+    return X, 2 * X.a - 2 * X.c + rng.standard_normal(n)
 
 
 def dummies(name):

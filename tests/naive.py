@@ -5,6 +5,8 @@ from itertools import combinations
 
 import numpy as np
 import statsmodels.api as sm
+from scipy.optimize import minimize
+from scipy.special import expit
 
 
 def least_squares(X, y, columns, weight=None, intercept=True):
@@ -97,3 +99,40 @@ def best_by_sweeping(X, y):
         within = without - grams[:, 1:, :1] * grams[:, :1, 1:] / grams[:, :1, :1]
         grams, sizes = np.concatenate([without, within]), np.concatenate([sizes, sizes + 1])
     return [grams[sizes == size].min() for size in range(X.shape[1] + 1)]
+
+
+def every_fit(X, y):
+    """Return each subset's RSS and rank, by its bits, from orthogonalisation in long double."""
+    table = np.column_stack([X, y]).astype(np.longdouble)
+    table -= table[0]
+    table -= table.mean(axis=0)
+    tss = np.sum(table[:, -1] ** 2)
+    table /= np.sqrt(np.sum(table**2, axis=0))
+    # A few rows with the same cross-products.
+    rows = []
+    for j in range(table.shape[1]):
+        length = np.sqrt(table[:, j] @ table[:, j])
+        if length > 1e-17:
+            rows.append(table[:, j] / length @ table)
+            table -= np.outer(table[:, j] / length, rows[-1])
+    tables, ranks = np.array(rows).T[None], np.zeros(1, dtype=int)
+    for _ in range(X.shape[1]):
+        first, rest = tables[:, 0], tables[:, 1:]
+        squared = np.sum(first**2, axis=1)
+        counts = squared > 1e-27
+        shares = np.einsum("sji,si->sj", rest, first) / np.where(counts, squared, np.inf)[:, None]
+        tables = np.concatenate([rest, rest - shares[:, :, None] * first[:, None]])
+        ranks = np.concatenate([ranks, ranks + counts])
+    return (np.sum(tables[:, 0] ** 2, axis=1) * tss).astype(float), ranks
+
+
+def firth_logistic(A, y):
+    """Maximise the likelihood times Jeffreys' prior, by a search that uses no derivatives."""
+
+    def objective(coef):
+        eta = A @ coef
+        information = A.T * (expit(eta) * expit(-eta)) @ A
+        return np.sum(np.logaddexp(0, eta) - y * eta) - np.linalg.slogdet(information)[1] / 2
+
+    options = {"xatol": 1e-9, "fatol": 1e-14, "maxiter": 20_000}
+    return minimize(objective, np.zeros(A.shape[1]), method="Nelder-Mead", options=options).x

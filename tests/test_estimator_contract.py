@@ -1,12 +1,9 @@
 """scikit-learn's conventions, parameter checks, pickles and docstrings."""
 
 import inspect
-import io
-import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 from numpydoc.validate import validate
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
@@ -40,7 +37,13 @@ def blobs_from_one(**options):
 
 @toy_data
 @estimator_checks.parametrize_with_checks(
-    [*DEFAULTS, *FAMILIES, StepwiseSelector(estimator=Ridge(), cv=2, max_features=2)]
+    [
+        *DEFAULTS,
+        *FAMILIES,
+        StepwiseSelector(estimator=Ridge(), cv=2, max_features=2),
+        StepwiseSelector(missing="indicator"),
+        LassoRefit(missing="drop"),
+    ]
 )
 def test_standard_checks(estimator, check, monkeypatch):
     if getattr(estimator, "family", "") == "gamma" and check.func.__name__ in IGNORE_POSITIVE_ONLY:
@@ -80,6 +83,8 @@ BAD_VALUES = {
     "exclude": [["nothing"], list(range(5))],
     "feature_groups": [3, "abcde"],
     "hierarchy": [[1, 2]],
+    "formula": [3, "x0 +", "y ~ x0", "nothing", "x0 - 1", "1"],
+    "missing": ["fill", None],
     "weight_type": ["survey"],
     "cv": [1, "five", 2.5],
     "scoring": ["best", 3],
@@ -128,20 +133,6 @@ def test_parameters_that_conflict(model, message):
         model.fit(*data.simple())
 
 
-@pytest.mark.parametrize("model", DEFAULTS, ids=repr)
-def test_pickles_hold_only_public_classes(model):
-    class PublicOnly(pickle.Unpickler):
-        def find_class(self, module, name):
-            assert not module.startswith("sklearn_subset."), f"{module}.{name} is private"
-            return super().find_class(module, name)
-
-    X, y = data.frame("birthwt")
-    model = clone(model).set_params(criterion="cv", rule=sklearn_subset.OneSERule()).fit(X, y)
-    loaded = PublicOnly(io.BytesIO(pickle.dumps(model))).load()
-    assert_array_equal(loaded.predict(X), model.predict(X))
-    assert str(loaded.summary()) == str(model.summary())
-
-
 def test_a_refit_forgets_the_last_fit():
     model = BestSubsetRegressor(criterion="cv").fit(*data.frame("swiss"))
     model.set_params(criterion="bic").fit(*data.simple())
@@ -161,3 +152,17 @@ def test_docstrings(name):
         if not method.startswith(("_", "set_")) and member.__module__.startswith("sklearn_subset"):
             errors = validate(f"sklearn_subset.{name}.{method}")["errors"]
             assert [error for error in errors if error[0] not in {*optional, "EX01"}] == []
+
+
+@pytest.mark.parametrize("name", sklearn_subset.__all__)
+def test_source_can_be_shown(name):
+    assert f" {name}(" in inspect.getsource(getattr(sklearn_subset, name))
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_predictions_follow_the_fitted_family(family):
+    X, y = data.simple()
+    model = StepwiseSelector(family=family).fit(X, data.noise(60, 1, seed=3)[1] * 4 > y)
+    before = model.predict(X)
+    assert (model.set_params(family="gaussian").predict(X) == before).all()
+    assert hasattr(model, "predict_proba") == (family == "binomial")

@@ -102,26 +102,36 @@ def test_constraints_and_weights_match_brute_force(kind, p, criterion, seed):
     ]
     tss, (_, full_rss, rank) = naive.least_squares(X, y, [], weight)[0], models[-1]
 
-    path = best_subset_path(X, y, sample_weight=weight, feature_groups=groups, **constraints)
+    options = {"feature_groups": groups, **constraints}
+    path = best_subset_path(X, y, sample_weight=weight, criterion=0, **options)
     best = [min(rss for k, rss, _ in models if k == size) for size in path.sizes]
     assert_allclose(path.deviance, best, rtol=1e-7, atol=1e-18 * tss)
     assert_array_equal(path.sizes, models[0][0] + np.arange(len(path)))
     assert path.n_coefs[-1] == rank
+    if kind in ("wide", "repeated"):
+        return
 
-    if kind not in ("wide", "repeated"):
-        n, n_terms = len(y) if seed % 3 == 2 else weight.sum(), len(set(groups))
-        context = n, n_terms, full_rss / (n - rank - 1)
-        model = BestSubsetRegressor(criterion=criterion, feature_groups=groups, **constraints)
-        model.fit(X, y, sample_weight=weight)
-        rss, d = naive.least_squares(X, y, np.flatnonzero(model.support_), weight)
-        found = naive.criterion(criterion, rss, d, model.n_features_to_select_, *context)
-        # The extended BIC falls at large sizes, so padding with a redundant term could win.
-        useful = [m for m in models if criterion != "ebic" or kind != "dependent"]
-        least = min(
-            (naive.criterion(criterion, r, d, k, *context) for k, r, d in useful), default=found
-        )
-        assert found == pytest.approx(least, rel=1e-7)
-        assert model.is_optimal_
+    n, n_terms = len(y) if seed % 3 == 2 else weight.sum(), len(set(groups))
+    context = n, n_terms, full_rss / (n - rank - 1)
+    values = np.array([naive.criterion(criterion, r, d, k, *context) for k, r, d in models])
+    sizes = np.array([k for k, _, _ in models])
+    model = BestSubsetRegressor(criterion=criterion, **options).fit(X, y, sample_weight=weight)
+    rss, d = naive.least_squares(X, y, np.flatnonzero(model.support_), weight)
+    found = naive.criterion(criterion, rss, d, model.n_features_to_select_, *context)
+    if model.is_optimal_:
+        assert found == pytest.approx(values.min(), rel=1e-7)
+    else:  # the extended BIC falls at large sizes, so padding with a redundant term can win
+        assert (criterion, kind, model.choice_.doubt) == ("ebic", "dependent", "padding")
+        is_padded = np.array([d < k for k, _, d in models])
+        assert found <= values[~is_padded].min(initial=np.inf) + 1e-7 * abs(found)
+
+    if n_terms < p:  # terms differ in width, so the criterion ranks the models of each size
+        path = best_subset_path(X, y, sample_weight=weight, criterion=criterion, **options)
+        rows = zip(path.deviance, path.n_coefs, path.sizes, strict=True)
+        ranked = [naive.criterion(criterion, *row, *context) for row in rows]
+        assert_allclose(ranked, [values[sizes == size].min() for size in path.sizes], rtol=1e-7)
+        assert min(ranked) == pytest.approx(values.min(), rel=1e-7) or criterion == "ebic"
+        assert path.proven.all()
 
 
 @pytest.mark.parametrize("seed", range(6))

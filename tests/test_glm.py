@@ -46,7 +46,7 @@ def simulate(family, p, seed, n=150):
 def test_matches_r(name):
     options, theirs = CASES[name], data.expected("glm")[name]
     for form, load in (("by_column", data.dummies), ("by_term", data.frame)):
-        path = best_subset_path(*load(name), **options)
+        path = best_subset_path(*load(name), criterion=0, **options)
         assert_allclose(path.deviance, theirs[form]["deviance"], rtol=1e-6)
         assert_allclose(path.criterion("aic"), theirs[form]["AIC"], rtol=1e-6)
         assert_allclose(path.criterion("bic"), theirs[form]["BIC"], rtol=1e-6)
@@ -62,8 +62,9 @@ def test_matches_r(name):
         assert len(table) == len(best["names"])
         table = table.loc[["Intercept", *best["names"][1:]]]
         assert_allclose(table["coef"], best["coef"], rtol=1e-6)
-        assert_allclose(table["std_error"], best["se"], rtol=1e-6)
-        assert_allclose(table["p_value"], best["p"], rtol=1e-3)
+        prefix = "quasi_" if name == "quine" else ""  # its counts are overdispersed
+        assert_allclose(table["std_error"], best[f"{prefix}se"], rtol=1e-6)
+        assert_allclose(table["p_value"], best[f"{prefix}p"], rtol=1e-3)
 
 
 @settings(max_examples=30)
@@ -83,7 +84,7 @@ def test_matches_brute_force(family, constrained, seed):
         {"feature_groups": [*groups, 9], "offset": 7, **constraints},
     )
 
-    path = best_subset_path(X, y, sample_weight=weight, family=family, **options)
+    path = best_subset_path(X, y, sample_weight=weight, family=family, criterion=0, **options)
     best = [min(fit.deviance for k, fit in fits.values() if k == size) for size in path.sizes]
     assert_allclose(path.deviance, best, rtol=1e-8)
     assert_allclose(path.predict(X, -1), fits[tuple(range(7))][1].mu, rtol=1e-5)
@@ -102,7 +103,10 @@ def test_matches_brute_force(family, constrained, seed):
     least = min(aic(fit) for _, fit in fits.values())
     assert model.path_.criterion("aic")[model.best_index_] == pytest.approx(least, rel=1e-8)
     chosen = fits[tuple(np.flatnonzero(model.support_))][1]
-    assert_allclose(model.summary().coefficients["std_error"], chosen.bse, rtol=1e-5)
+    summary = model.summary()
+    is_rescaled = family == "poisson" and "in this model" in summary.facts.get("Dispersion", "")
+    scale = chosen.pearson_chi2 / chosen.df_resid if is_rescaled else 1
+    assert_allclose(summary.coefficients["std_error"], chosen.bse * scale**0.5, rtol=1e-5)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -120,7 +124,9 @@ def test_stepwise_takes_the_move_of_a_full_refit(family, forward, grouped, seed)
     X, y = simulate(family, 9, seed)
     groups = [0, 0, 1, 2, 2, 2, 3, 4, 5] if grouped else range(9)
     direction = "forward" if forward else "backward"
-    path = stepwise_path(X, y, family=family, direction=direction, feature_groups=list(groups))
+    path = stepwise_path(
+        X, y, family=family, direction=direction, feature_groups=list(groups), criterion=0
+    )
     refitted = naive.greedy(
         lambda columns: naive.glm(X, y, columns, family).deviance, groups, forward
     )
@@ -192,14 +198,15 @@ def test_folds_are_stratified():
     X, y = simulate("binomial", 4, seed=1)
     X, y = X[np.argsort(y)], np.sort(y)
     default, stratified = (
-        BestSubsetClassifier(criterion="cv", cv=cv).fit(X, y) for cv in (None, StratifiedKFold())
+        BestSubsetClassifier(criterion="cv", cv=cv).fit(X, y)
+        for cv in (None, StratifiedKFold(shuffle=True, random_state=0))
     )
     assert_array_equal(
         default.cv_results_["mean_test_score"], stratified.cv_results_["mean_test_score"]
     )
 
 
-def test_precision_weights_have_no_scale():
+def test_fractional_weights_have_no_scale():
     X, y = simulate("poisson", 5, seed=2)
     weight = np.random.default_rng(0).random(len(y))
     small, large = (

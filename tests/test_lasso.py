@@ -102,7 +102,7 @@ def test_matches_glmnet(name):
     pooled = np.average(errors, axis=0, weights=[len(test) for _, test in cv.split(X)])
     assert_allclose(pooled.reshape(-1, 3).T[::-1], theirs["cvm"], rtol=1e-7)
     assert_allclose(pooled.reshape(-1, 3).T[::-1], theirs["glmnet_cvm"], rtol=1e-5)
-    model.set_params(cv=cv).fit(X, y)
+    model.set_params(cv=cv, rule="one_se").fit(X, y)
     assert (model.alpha_, model.gamma_) == {"diabetes": (20, 0), "hitters": (100, 0.5)}[name]
 
 

@@ -76,7 +76,7 @@ def test_standard_errors_match_r(case):
         (StepwiseSelector(criterion="cv"), ["within 1 standard error", "not proven", "cv_score"]),
         (StepwiseSelector(direction="both", criterion="aic"), ["no move improves AIC"]),
         (StepwiseSelector(criterion="pvalue"), ["p_enter=0.05"]),
-        (StepwiseSelector(estimator=Ridge()), ["Ridge", "cross-validated score"]),
+        (StepwiseSelector(estimator=Ridge()), ["Ridge", "cross-validated score", "cv_score"]),
         (LassoRefit(gamma=[0.5, 1]), ["alpha = ", "Shrunk"]),
     ],
     ids=lambda value: repr(value)[:60],
@@ -140,7 +140,7 @@ def test_subset_display_shows_the_supports():
 def test_cross_validation_display():
     X, y = data.dummies("hitters")
     ax = CrossValidationDisplay.from_estimator(
-        BestSubsetRegressor(criterion="cv", cv=10).fit(X, y)
+        BestSubsetRegressor(criterion="cv", cv=10, rule="one_se").fit(X, y)
     ).ax_
     assert (marked(ax, "best"), marked(ax, "chosen")) == ([11], [4])
     grid = {"n_features_to_select": [11, 1, 4]}
@@ -220,3 +220,21 @@ def test_split_intervals_cover_and_naive_ones_do_not():
     print(f"coverage: split {np.mean(split):.3f}, naive {np.mean(naive):.3f}")
     assert np.mean(split) == pytest.approx(0.95, abs=0.02)
     assert np.mean(naive) < 0.75
+
+
+def test_displays_on_axes_that_the_user_has_set_up():
+    model = BestSubsetRegressor(criterion="cv").fit(*data.simple())
+    for kind in (PathDisplay, CrossValidationDisplay, CoefficientPathDisplay, SubsetDisplay):
+        figure, (ticked, scaled) = plt.subplots(2)
+        ticked.set_xticks([0, 2, 4])
+        scaled.set_xscale("symlog")
+        for ax in (ticked, scaled, figure.add_axes((0.1, 0.1, 0.5, 0.5))):
+            assert kind.from_estimator(model, ax=ax).figure_ is figure
+        figure.canvas.draw()
+
+
+def test_groups_are_reported_by_their_labels():
+    model = BestSubsetRegressor(feature_groups=["pair", "b", "pair", "d", "e"]).fit(*data.simple())
+    assert model.terms_.tolist() == ["pair"]
+    assert model.summary().facts["Chosen"] == "1 of 4 terms: pair"
+    assert model.path_.to_frame()["terms"][1] == ("pair",)

@@ -1,5 +1,7 @@
 """Stepwise search, against R, naive refitting and SequentialFeatureSelector."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -87,10 +89,35 @@ def test_matches_naive_refitting(kind, forward, grouped, seed):
     X, y = data.awkward(kind, 10, seed)
     groups = np.random.default_rng(seed).integers(0, 8, 10) if grouped else np.arange(10)
     forward = forward or kind in ("wide", "repeated", "dependent")
-    path = stepwise_path(X, y, direction=DIRECTIONS[not forward], feature_groups=groups)
+    path = stepwise_path(
+        X, y, direction=DIRECTIONS[not forward], feature_groups=groups, criterion=0
+    )
     refitted = naive.greedy(lambda columns: naive.least_squares(X, y, columns)[0], groups, forward)
     assert_allclose(path.deviance, refitted[: len(path)], rtol=1e-7, atol=1e-18 * refitted[0])
     assert path.n_coefs[-1] == naive.least_squares(X, y, range(10))[1]
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(data.KINDS[:5]), st.booleans(), st.integers(0, 10**6))
+def test_the_criterion_ranks_the_moves_of_wide_terms(kind, forward, seed):
+    X, y = data.awkward(kind, 10, seed)
+    groups = np.random.default_rng(seed).integers(0, 7, 10)
+    forward = forward or kind == "dependent"
+    path = stepwise_path(
+        X, y, direction=DIRECTIONS[not forward], feature_groups=groups, criterion="bic"
+    )
+    models = [set(groups[support]) for support in path.supports][:: 1 if forward else -1]
+
+    def fit(model):
+        return naive.least_squares(X, y, np.flatnonzero(np.isin(groups, list(model))))
+
+    def bic(model):
+        return naive.criterion("bic", *fit(model), len(model), len(y), 0)
+
+    for before, after in pairwise(models):
+        rivals = [before ^ {label} for label in (set(groups) - before if forward else before)]
+        least = min(bic(rival) for rival in rivals if fit(rival)[1] != fit(before)[1])
+        assert bic(after) == pytest.approx(least, abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -98,7 +125,7 @@ def test_backward_with_terms_that_overlap(seed):
     X, y = data.noise(40, 9, seed)
     X[:, 2], X[:, 8] = X[:, 0] + X[:, 4], X[:, 5]
     groups = [0, 1, 2, 2, 3, 4, 5, 6, 6]
-    path = stepwise_path(X, y, direction="backward", feature_groups=groups)
+    path = stepwise_path(X, y, direction="backward", feature_groups=groups, criterion=0)
     for row in range(1, len(path)):
         inside = {groups[j] for j in np.flatnonzero(path.supports[row])}
         exits = [[j for j in range(9) if groups[j] in inside - {label}] for label in inside]
@@ -193,7 +220,7 @@ def test_step_cv_updates_equal_refits_on_factors():
 def test_any_estimator(n_jobs):
     X, y = data.simple()
     theirs = SequentialFeatureSelector(KNeighborsRegressor(), n_features_to_select=3).fit(X, y)
-    ours = StepwiseSelector(3, estimator=KNeighborsRegressor(), n_jobs=n_jobs).fit(X, y)
+    ours = StepwiseSelector(3, estimator=KNeighborsRegressor(), cv=5, n_jobs=n_jobs).fit(X, y)
     assert_array_equal(ours.support_, theirs.get_support())
     assert not hasattr(ours, "coef_")
 

@@ -94,7 +94,7 @@ def test_new_levels_and_changed_columns(model):
     X, y = mixed_frame()
     X.loc[0, "town"] = "Rye"  # in one fold's test rows only
     model = clone(model).set_params(criterion="cv").fit(X, y)
-    with pytest.raises(ValueError, match="'town' has the level 'Hull'"):
+    with pytest.warns(UserWarning, match="'town' has the level 'Hull'"):
         model.predict(X.assign(town="Hull"))
     with pytest.raises(ValueError, match="'size' held numbers"):
         model.predict(X.assign(size="big"))
@@ -107,6 +107,8 @@ def test_new_levels_and_changed_columns(model):
 BAD_COLUMNS = {
     "stray mark": ([f"{i / 7:.2f}" for i in range(89)] + ["?"], r"'\?'.*Convert"),
     "decimal commas": ([f"{i % 4},5" for i in range(90)], "'0,5'.*decimal mark"),
+    "units": ([f"{i % 40 / 4} kg" for i in range(90)], "kg'.*units"),
+    "mostly marked": (["missing"] * 60 + [f"{i / 7:.2f}" for i in range(30)], "'missing'.*Convert"),
     "padded digits": ([f" {i % 4}" for i in range(90)], "' 0'.*stray spaces"),
     "identifier": ([f"id-{i}" for i in range(90)], "identifier.*'id-0'.*exclude"),
     "date text": ([f"2024-01-0{i % 5 + 1}" for i in range(90)], "dates.*'2024-01-01'.*Convert"),
@@ -127,10 +129,15 @@ def test_bad_columns_are_named(library, kind):
     values, message = BAD_COLUMNS[kind]
     X, y = data.simple(90)
     frame = library.DataFrame({"good": X[:, 0], "odd": values})
-    with pytest.raises(ValueError, match=f"'odd'.*{message}"):
+    with pytest.raises(ValueError, match=f"(?=.*'odd').*{message}"):
         BestSubsetRegressor().fit(frame, y)
-    if isinstance(values[0], str):
-        assert BestSubsetRegressor(exclude=["odd"]).fit(frame, y).predict(frame).shape == (90,)
+    assert BestSubsetRegressor(exclude=["odd"]).fit(frame, y).predict(frame).shape == (90,)
+
+
+def with_totals(text):
+    table = pd.read_csv(io.StringIO(text))
+    totals = table.sum(numeric_only=True).reindex(table.columns)
+    return text + ",".join(totals.astype(object).fillna("Total").map(str)) + "\n"
 
 
 SAVED = {
@@ -149,7 +156,11 @@ SAVED = {
         "'Income'.*decimal mark",
     ),
     "repeated header": (lambda text: text + text.split("\n")[0] + "\n", "'Income'.*header row"),
-    "empty rows": (lambda text: text + "," * 10 + "\n", "'.*'.*(missing|NaN)"),
+    "empty rows": (lambda text: text + "," * 10 + "\n", None),
+    "units row": (lambda text: text.replace("\n", "\n$1000s,$" + "," * 9 + "\n", 1), "units"),
+    "note row": (lambda text: text + "," * 6 + "Source: a survey" + "," * 4 + "\n", "note row"),
+    "total row": (with_totals, "total row"),
+    "title row": (lambda text: "Credit" + "," * 10 + "\n" + text, "title row"),
     "saved index": (
         lambda text: "\n".join(f"{i or ''},{row}" for i, row in enumerate(text.splitlines())),
         "row index",
@@ -169,7 +180,7 @@ def test_tables_as_people_save_them(library, kind):
     model, features = BestSubsetRegressor(), table[list(table.columns[:-1])]
     if message:
         with pytest.raises(ValueError, match=message):
-            model.fit(features, table["Balance"])
+            model.fit(features, table[table.columns[-1]])
     else:
         assert_allclose(model.fit(features, table["Balance"]).coef_, clone(model).fit(X, y).coef_)
 
@@ -205,7 +216,7 @@ def test_whole_weights_repeat_or_delete_rows(model):
 
 
 @every_method
-def test_weights_that_sum_to_one_are_precisions(model):
+def test_weights_that_sum_to_one_count_the_rows(model):
     X, y = data.simple()
     weight = np.arange(60) % 4
     model = clone(model).set_params(criterion="bic")

@@ -6,16 +6,19 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_subset import (
     BestSubsetClassifier,
@@ -25,8 +28,8 @@ from sklearn_subset import (
     best_subset_path,
     cross_validate_path,
     selection_stability,
+    split_inference,
 )
-from sklearn_subset._search.exact import _explorer
 
 from . import data
 
@@ -34,17 +37,6 @@ from . import data
 def hard_problem(p=50):
     X, y = data.noise(70, p)
     return X + np.random.default_rng(1).standard_normal((70, 1)), y
-
-
-@pytest.fixture
-def rounds(monkeypatch):
-    """Share even a short search among the workers, and note each round."""
-    seen, run_tasks = [], _explorer.run_tasks
-    monkeypatch.setattr(_explorer, "_WORK_ALONE", 0)
-    monkeypatch.setattr(
-        _explorer, "run_tasks", lambda *a, **k: seen.append(a) or run_tasks(*a, **k)
-    )
-    return seen
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +72,13 @@ def test_workers_give_the_same_choice(rounds, model):
     assert rounds
     assert_array_equal(two.support_, one.support_)
     assert two.is_optimal_
+
+
+def test_workers_give_ties_to_the_earlier_column(rounds):
+    X, y = hard_problem(44)
+    path = best_subset_path(np.column_stack([X, -3 * X[:, :3]]), y, n_jobs=2)
+    assert rounds
+    assert_array_equal(path.supports[:, :44], best_subset_path(X, y).supports)
 
 
 def test_folds_resamples_and_subtrees_on_dask(client, rounds):
@@ -193,3 +192,87 @@ def test_a_second_process_compiles_nothing():
     """
     BestSubsetRegressor().fit(*data.simple())
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "0"
+
+
+SHUFFLES = {
+    "merge": lambda frame, ids: frame.merge(ids, on="id"),
+    "set_index": lambda frame, ids: frame.set_index("key"),
+    "sort_values": lambda frame, ids: frame.sort_values("key"),
+}
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_x_and_y_stay_paired_after_a_dask_shuffle(shuffle):
+    X, y = data.plain_frame(2000)
+    rng = np.random.default_rng(1)
+    weight = rng.integers(1, 4, 2000)
+    table = X.assign(y=y, w=weight, id=range(2000), key=rng.integers(50, size=2000))
+    ids = dd.from_pandas(pd.DataFrame({"id": rng.permutation(2000)}), 8)
+    frame = SHUFFLES[shuffle](dd.from_pandas(table, 8), ids)
+    for model in (BestSubsetRegressor(), BestSubsetRegressor(criterion="cv", min_features=4)):
+        lazy = clone(model).fit(frame[list(X)], frame.y, frame.w)
+        assert_allclose(lazy.coef_, model.fit(X, y, weight).coef_)
+    assert model.score(frame[list(X)], frame.y) == pytest.approx(model.score(X, y))
+    for table, response in ((frame[list(X)], y), (frame[list(X)].compute(), frame.y)):
+        with pytest.raises(ValueError, match="persist"):
+            model.fit(table, response)
+
+
+def test_a_dask_frame_of_many_files(tmp_path):
+    X, y = data.plain_frame(120)
+    dd.from_pandas(X.assign(y=y), 12).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    lazy = BestSubsetRegressor().fit(frame[list(X)], frame.y)
+    assert_allclose(lazy.coef_, BestSubsetRegressor().fit(X, y).coef_)
+
+
+def test_dask_rows_for_a_classifier_and_for_resampling():
+    X, y = data.simple(200, noise=4)
+    model, lazy = BestSubsetClassifier().fit(X, np.where(y > 0, "up", "down")), da.from_array(X, 70)
+    assert_allclose(model.predict_proba(lazy).compute(), model.predict_proba(X))
+    assert_array_equal(model.predict(lazy).compute(), model.predict(X))
+    for function in (selection_stability, split_inference):
+        with pytest.raises(ValueError, match="in memory"):
+            function(BestSubsetRegressor(), lazy, y)
+
+
+def test_shared_memory_may_be_required():
+    X, y = data.simple(noise=4)
+    with joblib.parallel_config(require="sharedmem"):
+        model = BestSubsetClassifier(criterion="cv", n_jobs=2).fit(X, y > 0)
+    assert_array_equal(model.support_, model.set_params(n_jobs=1).fit(X, y > 0).support_)
+
+
+def test_a_generator_of_splits_with_processes():
+    X, y = data.simple(noise=4)
+    splits = [(np.flatnonzero(np.arange(60) % 3 != k), np.arange(k, 60, 3)) for k in range(3)]
+    listed, generated = (
+        BestSubsetClassifier(criterion="cv", cv=cv, scoring="roc_auc", n_jobs=2).fit(X, y > 0)
+        for cv in (splits, iter(splits))
+    )
+    assert_allclose(generated.cv_results_["mean_test_score"], listed.cv_results_["mean_test_score"])
+
+
+def test_fits_in_several_threads_leave_blas_as_it_was():
+    def fit(seed):
+        StepwiseSelector(criterion="cv", n_jobs=2).fit(*data.simple(seed=seed))
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as threads:
+        before = threadpool_info()
+        list(threads.map(fit, range(24)))
+        assert threadpool_info() == before
+
+
+def test_read_only_arrays_compile_nothing_new():
+    """joblib hands its processes any large array as a read-only memory map."""
+    X, y = data.noise(60, 9)
+    selector = StepwiseSelector(criterion="cv", cv=2, max_features=2)
+
+    def count_signatures(model, X, y):
+        from sklearn_subset._models import _updates
+
+        return len(_updates.visit.signatures)
+
+    with joblib.parallel_config(backend="loky", max_nbytes=0):
+        selector.set_params(scoring=count_signatures, n_jobs=2, rule="min").fit(X, y)
+    assert selector.cv_results_["mean_test_score"].max() == 1

@@ -42,6 +42,8 @@ class Coding:
         variables: Mapping[int, Variable],
         weight: Floats | None,
         n_references: int,
+        *,
+        fills_numbers: bool = True,
     ) -> "Coding":
         """Learn levels, flags and means. A variable that is not given gets one column of zeros."""
         means = [np.zeros(1)] * n_variables
@@ -58,8 +60,10 @@ class Coding:
                 levels[position] = [variable.labels[code] for code in is_seen.nonzero()[0]]
                 shares = counts[is_seen] / (total if is_flagged else counts.sum())
                 own = shares[n_references:]
-            else:
+            elif fills_numbers:
                 own = np.array([variable.mean(weight)])
+            else:
+                own, is_flagged = np.array([np.nan]), False
             if is_flagged:
                 flagged.append(position)
                 own = np.append(own, gap_weight / total)
@@ -79,7 +83,7 @@ class Coding:
             [""] if labels is None else [f"_{label}" for label in labels[self.n_references :]]
         )
         if position in self.flagged:
-            suffixes.append("_missing")
+            suffixes.append("_(missing)" if "_missing" in suffixes else "_missing")
         return (suffixes or [""])[: self.widths[position]]
 
     def apply(
@@ -153,19 +157,24 @@ class Coding:
 
 def _assemble(entries: list[Entries], shape: tuple[int, int]) -> Matrix:
     size = shape[0] * shape[1]
-    if size > _SPARSE_FROM:
-        every_row = np.arange(shape[0])
-        parts = [
-            np.broadcast_arrays(every_row if isinstance(rows, slice) else rows, columns, values)
-            for rows, columns, values in entries
-        ]
-        if sum(part[0].size for part in parts) < _SPARSE_SHARE * size:
-            rows, columns, values = (
-                np.concatenate([part[axis].ravel() for part in parts]) for axis in range(3)
-            )
-            values[np.isnan(values)] = 0  # a later entry fills the gap in
-            return sparse.csr_array((values, (rows, columns)), shape)
+    if size > _SPARSE_FROM and _count(entries, shape[0]) < _SPARSE_SHARE * size:
+        every_row, parts = np.arange(shape[0]), []
+        for rows, columns, values in entries:
+            values = (
+                np.nan_to_num(values) if np.ndim(values) else values
+            )  # a later entry adds the fill
+            rows = every_row if isinstance(rows, slice) else rows
+            parts.append([part.ravel() for part in np.broadcast_arrays(rows, columns, values)])
+        rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
+        return sparse.csr_array((values, (rows, columns)), shape)
     coded = np.zeros(shape, order="F")
     for entry in entries:
         coded[entry.rows, entry.columns] = entry.values
     return coded
+
+
+def _count(entries: list[Entries], n_rows: int) -> int:
+    return sum(
+        n_rows if isinstance(rows, slice) else np.broadcast(rows, columns).size
+        for rows, columns, _ in entries
+    )

@@ -18,6 +18,8 @@ def in_step(X: Table, *columns: Any) -> list[Any]:
     A shuffle orders its rows anew on each run, so shuffled data are computed once, together.
     """
     given = [X, *columns]
+    if not any(map(is_lazy, given)):
+        return given
     places = [i for i, values in enumerate(given) if np.ndim(values)]
     parts = [given[i] for i in places]
     if not any(map(_shuffles, parts)):
@@ -33,6 +35,10 @@ def in_step(X: Table, *columns: Any) -> list[Any]:
     for i, part in zip(places, parts, strict=True):
         given[i] = part
     return given
+
+
+def computed(values: Any) -> Any:
+    return np.asarray(values) if is_lazy(values) else values
 
 
 def open_collection(X: Table) -> Matrix:

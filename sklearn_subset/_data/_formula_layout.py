@@ -1,7 +1,7 @@
 """The layout of a formula: its parts are evaluated, coded, and multiplied together."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import product
@@ -51,6 +51,8 @@ class FormulaLayout(Layout):
             formula = Formula(parts, [*formula.effects, [len(parts) - 1]])
         states: dict[str, Any] = {}
         by_part = [_evaluate(part, variables, states) for part in formula.parts]
+        for part, values_of_part in zip(formula.parts, by_part, strict=True):
+            _refuse_batch_statistics(part, values_of_part, variables, states)
         if not all(by_part):
             name = formula.parts[by_part.index([])].name
             raise ValueError(f"formula has {name!r}, but no row has the values that it needs.")
@@ -191,6 +193,31 @@ def _evaluate(
     return list(map(Numbers, values.T))
 
 
+def _refuse_batch_statistics(
+    part: Part, values: list[Variable], variables: Mapping[int, Variable], states: dict[str, Any]
+) -> None:
+    """Refuse a part whose value for a row depends on the other rows that it comes with."""
+    if part.code is None or not values:
+        return
+    complete = np.delete(np.arange(len(values[0])), values[0].gaps)
+    ordered = complete[_as_array(values[0])[complete].argsort(kind="stable")]
+    for row in ordered[[0, -1]] if len(ordered) else ():
+        is_row = np.arange(len(values[0])) == row
+        alone = {feature: variables[feature].keep(is_row) for feature in part.features}
+        try:
+            found = [_as_array(value)[0] for value in _evaluate(part, alone, copy.deepcopy(states))]
+        except ValueError:  # such as a division by the spread of one row
+            found = []
+        expected = [_as_array(value)[row] for value in values]
+        is_numeric = isinstance(values[0], Numbers) and len(found) == len(expected)
+        if not (np.allclose(found, expected) if is_numeric else found == expected):
+            raise ValueError(
+                f"formula has {part.name!r}, whose value in one row depends on the others, so it "
+                "would change from one call of predict to the next. Use center(), scale() or a "
+                "fixed number."
+            )
+
+
 def _as_array(variable: Variable) -> np.ndarray:
     if isinstance(variable, Labels):
         return np.array(variable.labels, dtype=object)[variable.codes]
@@ -229,10 +256,16 @@ def _run(part: Part, inputs: dict[str, np.ndarray], states: dict[str, Any]) -> L
     return values.astype(np.float64).reshape(n_rows, -1)
 
 
-def _as_factor(values: Any, levels: list[Any] | None = None) -> Labels:
-    values = np.asarray(values)
-    order = np.unique(values).tolist()
-    return read_labels(values.tolist(), order if levels is None else [*levels, *order])
+def _as_factor(values: Any, contrasts: Any = None, *, levels: Iterable[Any] = ()) -> Labels:
+    """Stand for formulaic's C. A term moves whole, so only its reference level can matter."""
+    values, first = np.asarray(values), list(levels)
+    if contrasts is not None:
+        from formulaic.transforms.contrasts import TreatmentContrasts
+
+        if type(contrasts) is not TreatmentContrasts:
+            raise ValueError("a factor is coded against one level, which Treatment('level') sets")
+        first.insert(0, contrasts.base)
+    return read_labels(values.tolist(), [*first, *np.unique(values).tolist()])
 
 
 def _functions() -> dict[str, Any]:

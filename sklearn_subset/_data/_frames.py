@@ -18,6 +18,7 @@ from ._variables import GAP, Labels, Numbers, SparseNumbers, Variable
 
 Series = narwhals.Series[Any]
 
+_MIN_TOTALLED_ROWS = 5
 _UNNAMED = re.compile(r"Unnamed: \d+|_duplicated_\d+|")
 
 
@@ -122,6 +123,26 @@ def refuse_stray_header(frame: Frame, positions: list[int]) -> None:
                 f"Column {names[0]!r} has no name and a different whole number in each row, such "
                 f"as {first[0]}: it looks like a saved row index. Drop it, exclude it or name it."
             )
+
+
+def refuse_total_row(table: Frame | Matrix, y: np.ndarray) -> None:
+    """Refuse a frame whose last row is the sum of the others, in y and in most of its numbers."""
+    if not isinstance(table, nw.DataFrame) or len(y) < _MIN_TOTALLED_ROWS:
+        return
+    if y.ndim == 1 and y.dtype.kind in "fiu" and _ends_in_total(y):
+        columns = [
+            column.to_numpy() for column in table.iter_columns() if column.dtype.is_numeric()
+        ]
+        if 2 * sum(map(_ends_in_total, columns)) > len(columns):
+            raise ValueError(
+                f"Row {len(y) - 1}, the last, is the sum of the others: it looks like a total "
+                "row. Skip it when reading the file (skipfooter in read_csv)."
+            )
+
+
+def _ends_in_total(values: np.ndarray) -> bool:
+    last, total = float(values[-1]), float(np.nansum(values[:-1], dtype=np.float64))
+    return abs(last - total) < 1e-4 * abs(total) and np.count_nonzero(values) > _MIN_TOTALLED_ROWS
 
 
 class _Codes(dict[Any, int]):

@@ -11,6 +11,7 @@ from ._tables import Frame
 from ._variables import Numbers, Variable
 
 MISSING = ("error", "drop", "indicator")
+PASS = "pass"  # in the place of one of those, where another estimator gets the gaps
 CURES = (
     "Set missing='drop' to fit the complete rows, or missing='indicator' to keep every row and "
     "model its gaps."
@@ -25,11 +26,12 @@ def rows_to_fit(
     """Mark the rows to fit on, or return None if that is all of them."""
     refuse_infinity(variables)
     is_kept = np.ones(table.shape[0], dtype=bool)
-    if missing == "error":
+    if missing in ("error", PASS):
         is_empty = empty_rows(table, y_gaps)
         is_kept[y_gaps[is_empty]] = False
         _refuse_notes(table, y_gaps[~is_empty])
-        gaps = {name: is_kept[variable.gaps].sum() for name, variable in variables.items()}
+        refused = {} if missing == PASS else variables
+        gaps = {name: is_kept[variable.gaps].sum() for name, variable in refused.items()}
         _refuse_gaps(gaps, int(np.sum(~is_empty)), int(is_kept.sum()))
     else:
         is_kept[y_gaps] = False

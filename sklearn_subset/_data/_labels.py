@@ -22,6 +22,8 @@ _DATE = re.compile(
 _CODE = re.compile(r"\d{1,2}")
 _MARKERS = {"?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"}
 _MAX_CODES = 12
+_MEASURE = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:\s?[^\W\d]{1,4}(?:/\w{1,4})?)?")  # such as 1.25 kg
+_MAX_MEASURES = 25  # a few doses make a factor, but this many are a quantity
 _EDGE_ROWS = 5
 _KEEP_OR_DROP = "If it is a factor, cast it to a categorical type; else drop or exclude it."
 
@@ -69,6 +71,9 @@ def _diagnose(counts: Counter[Any], values: list[Any]) -> str | None:
     are_codes = len(levels) <= _MAX_CODES and all(_CODE.fullmatch(str(v)) for v in counts)
     if not are_codes and most_match(_NUMBER):
         return _describe_numbers(max(counts, key=_oddness), counts, values)
+    measures = list(filter(_MEASURE.fullmatch, levels))
+    if len(measures) > max(_MAX_MEASURES, len(levels) / 2):
+        return _describe_numbers(max(counts, key=_oddness), counts, values)
     if n_values >= 8 and len(levels) > 0.9 * len(values):
         return (
             f"looks like an identifier: {len(levels)} different values in {len(values)} rows, "
@@ -93,7 +98,9 @@ def _diagnose(counts: Counter[Any], values: list[Any]) -> str | None:
 
 def _describe_numbers(odd: Any, counts: Counter[Any], values: list[Any]) -> str:
     label = label_of(odd)
-    if counts[odd] == 1 and not (_NUMBER.fullmatch(label) or is_marker(label)):
+    if counts[odd] == 1 and not (
+        re.search(r"^#|\d\.\d", label) or _NUMBER.fullmatch(label) or is_marker(label)
+    ):
         row = next(i for i, value in enumerate(values) if isinstance(value, str) and value == odd)
         if min(row, len(values) - 1 - row) < _EDGE_ROWS:
             return (
@@ -102,7 +109,7 @@ def _describe_numbers(odd: Any, counts: Counter[Any], values: list[Any]) -> str:
             )
     return (
         f"is text but mostly holds numbers; one value is {odd!r}. Convert it to numbers: "
-        "check the decimal mark, the missing-value marker, stray spaces and the header row "
+        "check the decimal mark, the missing-value marker, units, stray spaces and the header row "
         f"that the file was read with. {_KEEP_OR_DROP}"
     )
 

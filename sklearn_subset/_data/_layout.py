@@ -67,7 +67,7 @@ class Layout:
 
     features: Names
     offset: int | None  # a feature
-    missing: str  # the parameter, or "pass" if another estimator gets the gaps
+    missing: str  # the parameter, or PASS
     coding: Coding
 
     @property
@@ -129,10 +129,10 @@ class Layout:
             X = X if hasattr(X, "tocsr") else table
         return take_columns(X, np.array(positions, dtype=np.int64))
 
-    def is_part(self, names: list[str] | None, needed: Mask) -> bool:
-        """Whether these columns are only some of the features, but all that are `needed`."""
+    def has_enough(self, names: list[str] | None, needed: Mask) -> bool:
+        """Whether these are not the columns of the fit, but have all that are `needed`."""
         known = self.features.given
-        if names is None or known is None or not set(names) < set(known):
+        if names is None or known is None or set(names) == set(known):
             return False
         # A model that needs nothing would take any columns, which scikit-learn's checks forbid.
         return bool(needed.any()) and {known[j] for j in needed.nonzero()[0]} <= set(names)
@@ -151,7 +151,7 @@ class Layout:
         if isinstance(table, nw.DataFrame):
             if not (wanted or table.shape[1]):
                 return table, []
-            if names is not None and self.is_part(names, needed):
+            if names is not None and self.has_enough(names, needed):
                 place = {name: position for position, name in enumerate(names)}
                 return table, [place[features[j]] for j in wanted]
         if names and features.given and names != features.given:

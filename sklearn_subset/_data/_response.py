@@ -57,7 +57,7 @@ def check_length(name: str, shape: tuple[int, ...], n_rows: int) -> None:
         )
 
 
-def as_numbers(name: str, values: Any, advice: str = "") -> Floats:
+def as_numbers(name: str, values: Any, advice: str = "", *, may_have_gaps: bool = False) -> Floats:
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values. Fill them in or drop their rows.")
     if getattr(getattr(values, "dtype", None), "kind", "f") in "mM":
@@ -68,6 +68,6 @@ def as_numbers(name: str, values: Any, advice: str = "") -> Floats:
         numbers = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}.{advice}") from error
-    if not np.isfinite(numbers).all():
+    if not (may_have_gaps or np.isfinite(numbers).all()):
         raise ValueError(f"{name} contains NaN or infinity.")
     return numbers

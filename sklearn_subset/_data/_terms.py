@@ -77,6 +77,7 @@ class TermNames:
     effects: Names
     term_of_effect: Ints  # -1 for an effect that is no candidate
     labels: dict[int, str]  # of the terms that are groups
+    are_known: bool = True  # false if the labels were not stored, and only list the members
 
     def __call__(self, terms: Iterable[int]) -> list[str]:
         labels, effects, member = self.labels, self.effects, self._member

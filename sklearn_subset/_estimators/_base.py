@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
@@ -71,9 +72,8 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._check_parameters()
-        if _dask.is_lazy(X):
-            X, y, sample_weight, groups = _dask.in_step(X, y, sample_weight, params.get("groups"))
-            params["groups"] = None if groups is None else np.asarray(groups)
+        X, y, sample_weight, groups = _dask.in_step(X, y, sample_weight, params.get("groups"))
+        params["groups"] = _dask.computed(groups)
         routed = route(self._consumers, sample_weight, params)
         if routed.split and not self._is_cross_validated:
             warnings.warn(
@@ -103,6 +103,12 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         selected = self._details.layout.select(self._checked(X, self.support_), self.support_)
+        # scikit-learn would turn another library's frame into pandas by way of an array of objects.
+        output = getattr(self, "_sklearn_output_config", {}).get(
+            "transform", get_config()["transform_output"]
+        )
+        if output == "pandas" and hasattr(selected, "to_pandas"):
+            selected = selected.to_pandas()
         if not self.support_.any():
             warnings.warn(
                 "No features were selected. Set min_features=1 if a later step needs a column.",
@@ -225,7 +231,7 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
         if hasattr(X, "shape") and len(X.shape) == 2 and not _dask.is_lazy(X):
             layout, names = self._details.layout, column_names(X)
             is_same = names == layout.features.given and X.shape[1] == self.n_features_in_
-            is_enough = layout.is_part(names, needed) or (
+            is_enough = layout.has_enough(names, needed) or (
                 hasattr(X, "columns") and not (X.shape[1] or needed.any())
             )
             if not (is_same or is_enough):

@@ -98,9 +98,9 @@ def best_subset_path(
     design, _ = read_design(X, y, sample_weight, options)
     effort = ExactOptions(criterion, time_limit, n_best, n_jobs, verbose)
     search = ExactSearch(design, Sizes(max_features=max_features), effort)
-    path = search.conclude(search.every_size()).path
-    check_path(design, search.model, path.fits)
-    return SubsetPath(design, path, search.sample)
+    found = search.every_size()
+    check_path(design, search.model, found.path.fits)
+    return SubsetPath(design, search.conclude(found).path, search.sample)
 
 
 class _BestSubset(SubsetPredictor):

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
@@ -21,7 +22,7 @@ from .._typing import Ints, Table
 from .._validation._fold import Fold, Raw
 from .._validation._folds import Validation
 from .._validation._pipelines import split_pipeline
-from .._validation._routing import WEIGHT, Consumers, Routed, declines_weights, is_routing, route
+from .._validation._routing import WEIGHT, Consumers, Routed, is_routing, route, weight_request
 from .._validation._scorer import check_scoring
 from .._validation._splitter import check_splits, listed_if_fixed
 from ._base import SubsetEstimator
@@ -88,8 +89,11 @@ def cross_validate_path(
     head, name, last = split_pipeline(estimator)
     params = dict(params or {})
     weight = params.pop(f"{name}__{WEIGHT}", params.pop(WEIGHT, None))
-    if _dask.is_lazy(X):
-        X, y, weight, groups = _dask.in_step(X, y, weight, groups)
+    X, y, weight, groups = _dask.in_step(X, y, weight, groups)
+    groups, request = _dask.computed(groups), weight_request(last)
+    fit_weight = (
+        params.pop(request, None) if isinstance(request, str) else weight if request else None
+    )
     steps = None if head is None else _EarlierSteps(head, params, weight)
     last = copy(last)
     last._check_parameters()
@@ -98,7 +102,6 @@ def cross_validate_path(
     routed = route(outer, weight, {"groups": groups} | params)
     is_grouped = get_routing_for_object(last).consumes("fit", ["groups"])
     own_routed = route(last._consumers, weight, {"groups": groups} if is_grouped else {})
-    fit_weight = None if declines_weights(last) else weight
 
     # Earlier steps see all the rows here only to lay out the candidates, such as the alphas.
     table = X if steps is None else steps.fit(X, y, np.arange(count_rows(X)))[1]
@@ -152,7 +155,9 @@ class _EarlierSteps:
         for name, step in fitted.steps:
             if step not in (None, "passthrough"):
                 params = {key: take(values, rows) for key, values in self.params[name].items()}
-                X = step.fit_transform(X, y, **params)
+                is_addressed = any("__" in key for key in params)  # which routing would refuse
+                with config_context(enable_metadata_routing=is_routing() and not is_addressed):
+                    X = step.fit_transform(X, y, **params)
         return fitted, X
 
     def fold(

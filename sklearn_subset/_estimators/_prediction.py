@@ -8,10 +8,10 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._data._dask import map_rows
+from .._data._dask import computed, in_step, map_rows
 from .._data._layout import Coded
 from .._data._response import find_gaps, open_response, restore_type
-from .._data._tables import take
+from .._data._tables import count_rows, take
 from .._families import FAMILIES, Family
 from .._problem._options import ModelOptions
 from .._typing import Floats, Table
@@ -91,13 +91,21 @@ class SubsetPredictor(SubsetEstimator):
         float
             The score, which is 1 for perfect predictions.
         """
-        predicted = np.asarray(self.predict(X))
+        X, y, sample_weight = in_step(X, y, sample_weight)
+        y, sample_weight = computed(y), computed(sample_weight)
         if self.missing != "error":  # rows with no y are left out, as in the fit
-            y = open_response(y, len(predicted))
+            y = open_response(y, count_rows(X))
             rows = np.delete(np.arange(len(y)), find_gaps(y))
-            y, predicted = restore_type(y[rows]), predicted[rows]
-            sample_weight = take(sample_weight, rows)
-        return self._family.score(y, predicted, sample_weight)
+            if len(rows) < len(y):
+                X, y, sample_weight = (
+                    take(X, rows),
+                    restore_type(y[rows]),
+                    take(sample_weight, rows),
+                )
+        return self._score(X, y, sample_weight)
+
+    def _score(self, X: Table, y: Any, sample_weight: Any) -> float:
+        return self._family.score(y, np.asarray(self.predict(X)), sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

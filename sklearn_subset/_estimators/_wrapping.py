@@ -47,10 +47,9 @@ class WrappingPredictor(SubsetPredictor):
             return super().predict_proba(X)
         return self.estimator_.predict_proba(self._chosen_columns(X))
 
-    @documented_as(SubsetPredictor.score)
-    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
+    def _score(self, X: Table, y: Any, sample_weight: Any) -> float:
         if not self._is_wrapping:
-            return super().score(X, y, sample_weight)
+            return super()._score(X, y, sample_weight)
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return self.estimator_.score(self._chosen_columns(X), y, **weights)
 
@@ -106,6 +105,7 @@ class WrappingPredictor(SubsetPredictor):
         if is_lazy(X):
             raise ValueError("A Dask X works only for least squares. Compute it first.")
         options = ModelOptions.of(self)
+        takes_gaps = get_tags(self).input_tags.allow_nan
         names = [] if sample_weight is None else weight_names(self.estimator)
 
         def wrap(problem: Problem, params: dict[str, Any], is_coded: bool) -> WrappedProblem:
@@ -119,12 +119,11 @@ class WrappingPredictor(SubsetPredictor):
             )
 
         if options.formula is None and options.missing == "error":
-            takes_gaps = get_tags(self).input_tags.allow_nan
             as_is = read_as_is(X, y, sample_weight, options, takes_gaps=takes_gaps)
             problem = wrap(as_is, fit_params, is_coded=False)
             if reads_factors(problem):
                 return problem, None
-        coded, rows = read_coded(X, y, sample_weight, options)
+        coded, rows = read_coded(X, y, sample_weight, options, takes_gaps=takes_gaps)
         if rows is not None:
             fit_params = {name: take(values, rows) for name, values in fit_params.items()}
         return wrap(coded, fit_params, is_coded=True), rows

@@ -12,8 +12,8 @@ from .._typing import Floats
 from ._loss import Loss, Observations
 
 _FOR_LABELS = (
-    " For class labels, use BestSubsetClassifier or family='binomial'. If it is the text of a "
-    "units or title row, skip that row when reading the file."
+    " For class labels, use BestSubsetClassifier or family='binomial'. Otherwise check how the "
+    "file was read: its decimal and thousands marks, and any units or title row."
 )
 
 

@@ -7,7 +7,7 @@ from scipy.special import expit, gammaln, logit, xlogy
 from sklearn.metrics import accuracy_score
 from sklearn.utils import ClassifierTags, Tags
 
-from .._data._weights import are_whole
+from .._data._weights import are_counts_over, are_whole
 from .._typing import Floats
 from ._base import Response
 from ._classes import check_classes, read_classes
@@ -42,7 +42,7 @@ class Binomial(RowFamily):
             check_classes(y, classes)
 
     def is_rate(self, y: Floats, weight: Floats) -> bool:
-        return _are_proportions(y) and are_whole(weight) and are_whole(y * weight)
+        return _are_proportions(y) and are_whole(weight) and are_counts_over(y, weight)
 
     def strata(self, y: Floats) -> np.ndarray | None:
         return None if _are_proportions(y) else y

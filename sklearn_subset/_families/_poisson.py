@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gammaln, logsumexp, xlogy
 
-from .._data._weights import are_whole
+from .._data._weights import are_counts_over, are_whole
 from .._typing import Floats
 from ._rowwise import LogLink
 
@@ -17,7 +17,7 @@ class Poisson(LogLink):
         return bool(y.min() >= 0 and y.max() > 0)
 
     def is_rate(self, y: Floats, weight: Floats) -> bool:
-        return not are_whole(y) and are_whole(y * weight)
+        return not are_whole(y) and are_counts_over(y, weight)
 
     def may_be_overdispersed(self, y: Floats) -> bool:
         return True

@@ -29,7 +29,7 @@ from .._problem._options import ModelOptions
 from .._problem._reading import read_design
 from .._typing import Ints, Table
 from .._validation._pipelines import names_from, split_pipeline, with_last_step
-from .._validation._routing import declines_weights
+from .._validation._routing import weight_request
 from .._validation._splitter import listed_if_fixed, restrict
 from ._errors import Errors, coefficient_table, estimate_errors
 
@@ -225,7 +225,7 @@ class _Data(NamedTuple):
             )
         last = copy(split_pipeline(estimator).last)
         last.cv = listed_if_fixed(last.cv)
-        weight = None if declines_weights(last) else weight
+        weight = weight if weight_request(last) else None
         return cls(with_last_step(estimator, last), X, y, weight, groups)
 
     @property

@@ -9,12 +9,13 @@ from .._data._coding import Coding
 from .._data._formula import Formula, canonical, parse_formula
 from .._data._formula_layout import FormulaLayout
 from .._data._frames import as_one_matrix, read_variables, refuse_stray_header
-from .._data._gaps import rows_to_fit
+from .._data._gaps import PASS, rows_to_fit
 from .._data._layout import Layout, Names
 from .._data._polynomials import check_expansion
 from .._data._tables import Frame, densify, is_finite, take
 from .._data._terms import Lookup, Terms, build_terms, find_candidates, listed, read_hierarchy
 from .._data._variables import Labels, Variable
+from .._data._weights import check_weights
 from .._typing import Floats, Ints, Matrix
 from ._options import ModelOptions
 
@@ -47,6 +48,7 @@ class Candidates:
             refuse_stray_header(table, self._used)
         matrix = as_one_matrix(table) if self._formula is None else None
         if matrix is not None and not len(y_gaps) and is_finite(matrix):
+            check_weights(weight)
             if options.missing != "error":
                 shares = np.ones(matrix.shape[0]) if weight is None else weight
                 means = (shares / shares.sum()) @ matrix
@@ -55,6 +57,7 @@ class Candidates:
 
         variables, rows = self._read_rows(table if matrix is None else matrix, y_gaps)
         weight = weight if rows is None else take(weight, rows)
+        check_weights(weight)
         if self._formula is not None:
             fit_intercept = bool(options.fit_intercept)
             layout, matrix = FormulaLayout.learn(
@@ -62,7 +65,10 @@ class Candidates:
             )
             return matrix, layout, rows
         # Without an intercept to stand for it, the first level needs its own column.
-        coding = Coding.learn(self.features.count, variables, weight, int(options.fit_intercept))
+        n_references, fills = int(options.fit_intercept), options.missing != PASS
+        coding = Coding.learn(
+            self.features.count, variables, weight, n_references, fills_numbers=fills
+        )
         every = {feature: variables.get(feature) for feature in range(self.features.count)}
         n_rows = table.shape[0] if rows is None else len(rows)
         matrix = coding.apply(n_rows, every, self.features.__getitem__)

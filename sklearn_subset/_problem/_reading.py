@@ -8,11 +8,12 @@ import numpy as np
 
 from .._checks import check_flag, check_option
 from .._data import _dask
-from .._data._gaps import MISSING
+from .._data._frames import refuse_total_row
+from .._data._gaps import MISSING, PASS
 from .._data._layout import Names
 from .._data._response import check_length, find_gaps, open_response, restore_type
 from .._data._tables import columns_not_finite, open_table, take
-from .._data._weights import WEIGHT_TYPES, interpret, read_weights, require_weight
+from .._data._weights import WEIGHT_TYPES, interpret, open_weights, read_weights
 from .._families import Family, family_named
 from .._tolerances import EPS
 from .._typing import Ints, Table
@@ -29,6 +30,7 @@ def read_design(
 ) -> tuple[Design, Ints | None]:
     """Check and code the input of a linear model. Also return the rows kept, or None if all."""
     family = family_named(options.family)
+    X, y, sample_weight = _dask.in_step(X, y, sample_weight)
     if _dask.is_lazy(X):
         return _read_lazy(X, y, sample_weight, options, family), None
     problem, rows = read_coded(X, y, sample_weight, options)
@@ -56,16 +58,18 @@ def read_design(
 
 
 def read_coded(
-    X: Table, y: Any, sample_weight: Any, options: ModelOptions
+    X: Table, y: Any, sample_weight: Any, options: ModelOptions, *, takes_gaps: bool = False
 ) -> tuple[Problem, Ints | None]:
     """Check and code X, and leave y as it is. Also return the rows kept, or None if all."""
     table, candidates = _open(X, options)
+    if takes_gaps and options.missing == "error" and options.formula is None:
+        candidates.options = options._replace(missing=PASS)
     y = open_response(y, table.shape[0])
-    weight = read_weights(sample_weight, table.shape[0])
+    weight = open_weights(sample_weight, table.shape[0])
+    refuse_total_row(table, y)
     matrix, layout, rows = candidates.code(table, find_gaps(y), weight)
     if rows is not None:
         y, weight = restore_type(y[rows]), take(weight, rows)
-        require_weight(weight)
     weights = interpret(weight, options.weight_type, are_denominators=False)
     terms = candidates.terms(layout)
     candidates.check_hierarchy(matrix)
@@ -82,7 +86,7 @@ def read_as_is(
     layout = candidates.uncoded_layout()
     is_frame = isinstance(table, nw.DataFrame)
     if takes_gaps or is_frame or len(columns_not_finite(table)):  # the estimator will judge them
-        layout = replace(layout, missing="pass")
+        layout = replace(layout, missing=PASS)
     return Problem(
         X if is_frame else table,
         y,
@@ -108,9 +112,9 @@ def _open(X: Table, options: ModelOptions) -> tuple[Any, Candidates]:
 def _read_lazy(X: Table, y: Any, weight: Any, options: ModelOptions, family: Family) -> Design:
     if not family.is_least_squares or options.formula is not None or options.missing != "error":
         raise ValueError(
-            "A Dask X works only for least squares, without formula or missing. Compute it first."
+            "A Dask X works only for least squares, without formula or missing. Compute the "
+            "frame that holds both X and y first."
         )
-    X, y, weight = _dask.in_step(X, y, weight)
     table, candidates = _open(X, options)
     n_rows = table.shape[0]
     if _dask.is_lazy(y):

@@ -100,7 +100,7 @@ class Fitted(NamedTuple):
 
 def summarise(fitted: Fitted) -> Summary:
     path, choice, errors = fitted.path, fitted.choice, fitted.errors
-    names = ", ".join(path.terms(choice.index)) or "none"
+    names = ", ".join(_names(path, choice.index)) or "none"
     facts = {
         "Chosen": f"{path.sizes[choice.index]} of {details_of(path).n_terms} terms: {names}",
         "Why": _reason(choice, path),
@@ -196,11 +196,15 @@ def _cv_scores(path: SubsetPath, choice: Choice, results: dict[str, Any]) -> np.
     return np.array([scores.get((alpha, choice.setting["gamma"]), np.nan) for alpha in path.alphas])
 
 
+def _names(path: SubsetPath, row: int) -> list[str]:
+    return path.terms(row) if details_of(path).term_names.are_known else path.features(row)
+
+
 def _list_terms(path: SubsetPath, row: int, shown: np.ndarray) -> str:
     """Name a model's terms or, if that is long, say how it differs from the row above."""
-    names, above = path.terms(row), shown[shown < row]
+    names, above = _names(path, row), shown[shown < row]
     if len(names) > _MAX_NAMES // 2 and len(above):
-        before = path.terms(above[-1])
+        before = _names(path, above[-1])
         changes = [f"+{name}" for name in names if name not in before]
         changes += [f"-{name}" for name in before if name not in names]
         names = (changes or ["the same"]) if len(changes) < len(names) else names

@@ -74,22 +74,25 @@ def route(consumers: Consumers, weight: Any, params: Mapping[str, Any]) -> Route
     )
 
 
-def declines_weights(estimator: Any) -> bool:
-    """Whether metadata routing is on, and the estimator has asked not to be fitted with weights."""
+def weight_request(estimator: Any) -> bool | str:
+    """Return whether an estimator wants the weights in its fit, or the alias that it wants."""
     if not (is_routing() and hasattr(estimator, "get_metadata_routing")):
-        return False
+        return True
+    if isinstance(estimator, Pipeline):
+        return weight_request(estimator[-1])
     routing = get_routing_for_object(estimator)
-    if not isinstance(routing, MetadataRouter):
-        return routing.fit.requests.get(WEIGHT) not in (None, True)
-    own = [pair.router for name, pair in routing if name == "$self_request"]
-    if own:
-        return own[0].fit.requests.get(WEIGHT) not in (None, True)
-    return not routing.consumes("fit", [WEIGHT]) and _any_declines(estimator)
+    if isinstance(routing, MetadataRouter):
+        own = [pair.router for name, pair in routing if name == "$self_request"]
+        if not own:
+            return True
+        routing = own[0]
+    request = routing.fit.requests.get(WEIGHT)
+    return True if request is None else request
 
 
 def weight_names(estimator: Any) -> list[str]:
     """Return the names under which a wrapped estimator takes weights: none if it declines."""
-    if declines_weights(estimator):
+    if weight_request(estimator) is not True:
         return []
     steps = []
     while isinstance(estimator, Pipeline) and not is_routing():
@@ -100,10 +103,6 @@ def weight_names(estimator: Any) -> list[str]:
             f"sample_weight was given, but the fit of {type(estimator).__name__} takes no weights."
         )
     return ["__".join([*steps, WEIGHT])]
-
-
-def _any_declines(estimator: Any) -> bool:
-    return isinstance(estimator, Pipeline) and declines_weights(estimator[-1])
 
 
 def _takes_weights(scoring: Any) -> bool:

@@ -18,7 +18,7 @@ HERE = Path(__file__).parent
 R_SCRIPTS = ["leaps", "glm", "step", "relaxed"]
 TABLES = {
     "ISLR": ["Credit", "Hitters"],
-    "MASS": ["birthwt", "Cars93", "cement", "Insurance", "quine"],
+    "MASS": ["birthwt", "Cars93", "cement", "crabs", "Insurance", "quine"],
     "datasets": ["esoph", "longley", "swiss", "trees"],
 }
 

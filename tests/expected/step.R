@@ -58,5 +58,6 @@ cat(to_json(list(
   cement_both_removes = runs(read_table("cement", "y")),
   birthwt_logistic = runs(read_birthwt(), "binomial"),
   quine_poisson_interactions = runs(read_quine(), "poisson", interactions = TRUE),
+  crabs_interactions = runs(read_table("crabs", "BD", c("index", "CL", "CW")), interactions = TRUE),
   insurance_poisson_offset = runs(read_insurance(), "poisson")
 )))

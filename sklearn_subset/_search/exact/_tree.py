@@ -42,10 +42,14 @@ class Tree:
         while self.stack and work < budget:
             item = self.stack.pop()
             if isinstance(item, Node):
-                if self._is_live(item):
-                    self.stack += self._expand(item)
-                    work += _WORK_PER_NODE + self._large.work_per_move
-                continue
+                if not self._is_live(item):
+                    continue
+                work += _WORK_PER_NODE + self._large.work_per_move
+                outcome = self._expand(item)
+                if not isinstance(outcome, KernelRun):
+                    self.stack += outcome
+                    continue
+                item = outcome  # it runs at once, or a short round could hand it back untouched
             status, spent = item.advance(self.goal.pool, budget)
             work += spent
             if status == PAUSED:
@@ -70,7 +74,7 @@ class Tree:
     def _is_live(self, node: Node) -> bool:
         return bool((node.bounds < self.goal.pool.limits).any())
 
-    def _expand(self, node: Node) -> list[Node] | list[KernelRun]:
+    def _expand(self, node: Node) -> list[Node] | KernelRun:
         terms, ranks, limits = self._terms, self._ranks, self.goal.pool.limits
         ranks.move_to(node.fixed)
         adds_rank = node.free[terms.term_of_column] & (ranks.state.norm > ranks.source.tolerance)
@@ -95,7 +99,7 @@ class Tree:
         if self._launcher and ranks.deviance > ranks.floor and n_more > 1:
             outcome = self._launcher.launch(node, n_more, is_wide)
         if isinstance(outcome, KernelRun):
-            return [outcome]
+            return outcome
         widths = np.bincount(terms.term_of_column[adds_rank], minlength=len(terms))[free]
         fewest = self._fewest_coefs(size, widths)
         self._raise_bounds(node, self.goal.pool.floor, fewest)
