@@ -28,6 +28,7 @@ class LinearFits:
     refit_deviance: Floats  # what the criteria judge
     spreads: Floats  # the standard deviations of the columns in use, for plots
     lasso_and_refit: tuple[Floats, ...] = ()
+    classes: np.ndarray | None = None
 
 
 @storable
@@ -90,9 +91,11 @@ class SubsetPath(Stored):
     n_coefs : ndarray of shape (n_models,)
         The number of independent coefficients, without the intercept.
     intercepts : ndarray of shape (n_models,)
-        The intercepts.
+        The intercepts. With more than two classes these, `coefs` and the predictions have one
+        more axis, for the classes, after that of the models.
     deviance : ndarray of shape (n_models,)
-        The residual deviance, which for least squares is the residual sum of squares.
+        The residual deviance, which for least squares is the residual sum of squares. It differs
+        from -2 log L by a constant for the negative binomial and Cox models too.
     proven : ndarray of bool of shape (n_models,)
         Whether an exact search proved that the model is the best of its size or, in a later row
         of the same size, the next best. Where terms differ in width, the criterion ranks them.
@@ -124,7 +127,7 @@ class SubsetPath(Stored):
         if isinstance(subsets, Fits):
             assert isinstance(problem, Design)
             assert sample is not None
-            self.n_coefs, self.deviance = subsets.n_coefs, subsets.deviance
+            self.n_coefs, self.deviance = subsets.n_coefs * sample.n_predictors, subsets.deviance
             self.intercepts = subsets.coefs.intercepts
             linear = _describe_fits(problem, path, subsets.coefs, sample)
         else:
@@ -204,7 +207,8 @@ class SubsetPath(Stored):
             Lower is better, except for ``"adjr2"``.
         """
         fits = self._details.fits
-        return Criterion(name, fits.sample).value(fits.refit_deviance, self.n_coefs, self.sizes)
+        n_columns = self.n_coefs // fits.sample.n_predictors
+        return Criterion(name, fits.sample).value(fits.refit_deviance, n_columns, self.sizes)
 
     def index_of(self, size: int) -> int:
         """Find the first model of a size.
@@ -227,7 +231,10 @@ class SubsetPath(Stored):
         return int((self.sizes == size).argmax())
 
     def predict(self, X: Table, index: int | None = None) -> Floats:
-        """Predict the mean response: for a logistic model, the probability of the second class.
+        """Predict the mean response.
+
+        For two classes that is the probability of the second, and for more that of each. A Cox
+        model gives the log hazard ratio.
 
         Parameters
         ----------
@@ -294,4 +301,5 @@ def _describe_fits(design: Design, path: Path, coefs: Coefficients, sample: Samp
         path.fits.deviance,
         scaling.length[coefs.columns] / scaling.total_weight**0.5,
         () if path.lasso is None else (path.lasso.coefs.values, path.lasso.refits.coefs.values),
+        design.classes,
     )

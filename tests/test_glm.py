@@ -219,7 +219,7 @@ def test_fractional_weights_have_no_scale():
     ("model", "y", "message"),
     [
         (BestSubsetClassifier(), [1] * 60, "one class"),
-        (BestSubsetClassifier(), [0, 1, 2] * 20, r"StepwiseSelector\(estimator="),
+        (StepwiseSelector(family="binomial"), [0, 1, 2] * 20, "multinomial"),
         (BestSubsetClassifier(criterion="cp"), [0, 1] * 30, "use 'aic', 'bic' or 'cv'"),
         (
             BestSubsetRegressor(family="poisson", criterion="adjr2"),

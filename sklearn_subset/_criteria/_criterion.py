@@ -77,7 +77,8 @@ class Criterion:
         if name == "cp":
             return 2 * n_coefs * self.sample.full_variance
         residual_df = n - n_coefs - self.sample.fit_intercept
-        k = n_coefs + (self.sample.fit_intercept + self.family.n_extra_parameters)
+        k = (n_coefs + self.sample.fit_intercept) * self.sample.n_predictors
+        k += self.family.n_extra_parameters
         penalty: Floats
         if name == "adjr2":
             penalty = -n * np.log(np.maximum(residual_df, 1e-300) / n)

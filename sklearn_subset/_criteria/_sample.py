@@ -25,6 +25,7 @@ class Sample:
     has_doubtful_weights: bool
     # What "auto" and the tests divide the misfit by, so that it is on the scale of a likelihood.
     dispersion: float = 1.0
+    n_predictors: int = 1  # each column has a coefficient in each
 
     @classmethod
     def of(cls, design: Design) -> "Sample":
@@ -40,13 +41,14 @@ class Sample:
             float(design.likelihood_size),
             len(design.terms),
             len(design.terms.columns),
-            design.fit_intercept,
+            design.has_intercept,
             float(design.floor),
             design.likelihood_constant(),
             squares.rss_unit,
             float(variance),
             design.weights.kind == "doubtful",
             design.likelihood_size / design.n_obs if family.has_dispersion else 1.0,
+            1 if family.is_least_squares else design.loss.null_intercept().size,
         )
 
     def require_n_obs(self) -> None:

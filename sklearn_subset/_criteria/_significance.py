@@ -20,7 +20,7 @@ def log_p_value(
     larger = np.maximum(larger, sample.floor)
     smaller = np.maximum(smaller, larger)
     residual_df = sample.n_obs - n_coefs - sample.fit_intercept
-    half_df = np.maximum(extra, 1) / 2
+    half_df = np.maximum(extra, 1) * sample.n_predictors / 2
     if sample.family.is_least_squares:
         log_p = _log_beta_cdf(np.maximum(residual_df, 1e-9) / 2, half_df, larger / smaller)
     else:

@@ -129,7 +129,15 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
         errors = None if self._details.linear is None else self._errors
         cv_results = getattr(self, "cv_results_", None)
         return summarise(
-            Fitted(title, self.path_, self.choice_, self.n_rows_dropped_, errors, cv_results)
+            Fitted(
+                title,
+                self.path_,
+                self.choice_,
+                self.n_rows_dropped_,
+                errors,
+                cv_results,
+                self._family_parameters,
+            )
         )
 
     @property
@@ -248,6 +256,12 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
     def _kind(self) -> str:
         return self._details.fits.sample.family.name
 
+    @property
+    def _family_parameters(self) -> dict[str, Any]:
+        linear = self._details.linear
+        names = () if linear is None else linear.sample.family.parameter_names
+        return {name: getattr(self, f"{name}_") for name in names}
+
     def _accept(self, search: Search, decision: Decision) -> None:
         found, problem, sample = decision.found, search.problem, None
         if isinstance(problem, Design):
@@ -274,6 +288,11 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
     def _adopt_fit(self, problem: Problem, path: SubsetPath, index: int) -> None:
         assert isinstance(problem, Design)
         self.coef_, self.intercept_ = details_of(path).coefs(index), path.intercepts[index]
+        if problem.family.parameter_names:
+            columns = self.coef_.nonzero()[0]
+            eta = problem.fitted_predictor(columns, self.coef_[columns], self.intercept_)
+            for name, value in problem.loss.parameters(eta).items():
+                setattr(self, f"{name}_", value)
         if problem.classes is not None:
             self.classes_ = problem.classes
             self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
 
 from .._checks import check_integer, check_n_jobs, check_option, check_verbose
 from .._choice._choosers import Decision
@@ -123,14 +122,14 @@ class BestSubsetRegressor(RegressorMixin, _BestSubset):
     """Linear regression on the best subset of the features, found exactly.
 
     Branch and bound finds the best subset of each size, or goes straight to the
-    subset that is best by a criterion. With at most 30 terms it proves every size. With more it
-    proves only its choice, and the other rows of `path_` hold the best models that it met.
+    subset that is best by a criterion. It proves its choice first, and the other sizes of up to
+    30 terms if that is quick. Unproven rows of `path_` hold the best models that it met.
 
     Parameters
     ----------
     {size}
-    family : {"gaussian", "poisson", "gamma"}, default="gaussian"
-        Least squares, or a GLM with a log link.
+    family : {"gaussian", "poisson", "negative_binomial", "gamma", "cox"}, default="gaussian"
+        Least squares, a GLM with a log link, or Cox's model of survival times.
     {offset}
     {time_limit}
     {criterion}
@@ -141,6 +140,7 @@ class BestSubsetRegressor(RegressorMixin, _BestSubset):
     Attributes
     ----------
     {attributes}
+    {family_attributes}
     {proof}
 
     See Also
@@ -214,10 +214,11 @@ class BestSubsetRegressor(RegressorMixin, _BestSubset):
 
 @with_shared_docs
 class BestSubsetClassifier(ClassifierMixin, _BestSubset):
-    """Binary logistic regression on the best subset of the features, found exactly.
+    """Logistic regression on the best subset of the features, found exactly.
 
-    It searches as `BestSubsetRegressor` does, with the binomial deviance in the place of the
-    residual sum of squares. The fit is by maximum likelihood, with no penalty.
+    It searches as `BestSubsetRegressor` does, with the deviance in the place of the residual sum
+    of squares. The fit is by maximum likelihood, with no penalty. With more than two classes the
+    model is multinomial, and a term enters for all of them at once.
 
     Parameters
     ----------
@@ -231,8 +232,8 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
-        The labels. The model is for the log odds of the second.
+    classes_ : ndarray of shape (n_classes,)
+        The labels. With two, the model is for the log odds of the second.
     {attributes}
     {proof}
 
@@ -245,7 +246,7 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
     ['bmi', 'bp', 's5']
     """
 
-    family = "binomial"
+    family = "multinomial"
     score = SubsetPredictor.score
 
     def __init__(
@@ -290,8 +291,3 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
         self.rule = rule
         self.n_jobs = n_jobs
         self.verbose = verbose
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags

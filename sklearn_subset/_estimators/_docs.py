@@ -12,7 +12,7 @@ _SECTIONS = {
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             The candidate features. A text, category or bool column of a frame is one term.
         y : array-like of shape (n_samples,)
-            The response.
+            The response. For a Cox model, a structured array or two columns: times and events.
         sample_weight : array-like of shape (n_samples,), default=None
             Non-negative weights, read as `weight_type` says.""",
     "size": """
@@ -80,12 +80,13 @@ _SECTIONS = {
             The names of the chosen terms.
         n_features_to_select_ : int
             The number of chosen terms.
-        coef_ : ndarray of shape (n_coded_columns,) or, for a classifier, (1, n_coded_columns)
-            The coefficients, in the units of the data, and 0 off the support.
-        intercept_ : float or, for a classifier, ndarray of shape (1,)
+        coef_ : ndarray of shape (n_coded_columns,), (1, n_coded_columns) or (n_classes, ...)
+            The coefficients, in the units of the data, and 0 off the support. A classifier has
+            one row or, for more than two classes, one for each, and they then sum to 0.
+        intercept_ : float or, for a classifier, ndarray of shape (1,) or (n_classes,)
             The intercept.
         n_obs_ : float
-            The number of observations that the criteria use.
+            The number of observations that the criteria use: for a Cox model, the events.
         n_rows_dropped_ : int
             The number of rows that were left out for their gaps.
         path_ : SubsetPath
@@ -114,8 +115,18 @@ _SECTIONS = {
         p_remove : float, default=0.10
             With ``criterion="pvalue"``, a term leaves if its p-value is above this.""",
     "family": """
-        family : {"gaussian", "binomial", "poisson", "gamma"}, default="gaussian"
-            Least squares, logistic regression, or a GLM with a log link.""",
+        family : str, default="gaussian"
+            Least squares; ``"binomial"`` or ``"multinomial"`` logistic regression; ``"poisson"``,
+            ``"negative_binomial"`` or ``"gamma"``, with a log link; or ``"cox"``. See
+            :ref:`families`.""",
+    "family_attributes": """
+        theta_ : float
+            For the negative binomial: the variance is mean + mean^2 / theta. It is infinite if
+            the counts are not overdispersed.
+        event_times_ : ndarray of shape (n_event_times,)
+            For a Cox model: the distinct times of the events.
+        log_cumulative_hazard_ : ndarray of shape (n_event_times,)
+            For a Cox model: that of a row whose prediction is 0.""",
     "alphas": """
         alphas : int or array-like, default=100
             The penalties, or their number. They then fall log-evenly from the largest useful one

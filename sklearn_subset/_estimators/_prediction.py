@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data._dask import computed, in_step, map_rows
 from .._data._layout import Coded
-from .._data._response import find_gaps, open_response, restore_type
+from .._data._response import as_numbers, find_gaps, open_response, restore_type
 from .._data._tables import count_rows, take
 from .._families import FAMILIES, Family
 from .._problem._options import ModelOptions
@@ -36,14 +36,14 @@ class SubsetPredictor(SubsetEstimator):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The mean response, or the class.
+            The mean response, the class, or a Cox model's log hazard ratio.
         """
         eta = self._linear_predictor(X)
         return map_rows(partial(self._family.predict, classes=getattr(self, "classes_", None)), eta)
 
     @offered("decision_function")
     def decision_function(self, X: Table) -> Floats:
-        """Compute the log odds of the second class.
+        """Compute the log odds of the second class or, for more, each class's linear predictor.
 
         Parameters
         ----------
@@ -52,7 +52,7 @@ class SubsetPredictor(SubsetEstimator):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
             The log odds.
         """
         return self._linear_predictor(X)
@@ -74,8 +74,28 @@ class SubsetPredictor(SubsetEstimator):
         eta = self._linear_predictor(X)
         return map_rows(self._family.probabilities, eta)
 
+    @offered("predict_survival_function")
+    def predict_survival_function(self, X: Table, times: Any = None) -> Floats:
+        """Compute the probability of surviving past each of some times.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            The rows. A frame needs only the chosen columns, and the offset.
+        times : float or array-like of shape (n_times,), default=None
+            The times, by default `event_times_`. Past the last event the curves stay level.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_times)
+            The probabilities, from Efron's estimate of the baseline hazard.
+        """
+        eta, baseline = self._linear_predictor(X), self._family_parameters
+        times = self.event_times_ if times is None else np.ravel(as_numbers("times", times))
+        return map_rows(partial(self._family.survival, times=times, **baseline), eta)
+
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
-        """Score the predictions: R^2, D^2 for other regressions, or accuracy.
+        """Score the predictions: R^2, D^2 for a GLM, accuracy, or Harrell's concordance.
 
         Parameters
         ----------
@@ -105,7 +125,9 @@ class SubsetPredictor(SubsetEstimator):
         return self._score(X, y, sample_weight)
 
     def _score(self, X: Table, y: Any, sample_weight: Any) -> float:
-        return self._family.score(y, np.asarray(self.predict(X)), sample_weight)
+        return self._family.at(**self._family_parameters).score(
+            y, np.asarray(self.predict(X)), sample_weight
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

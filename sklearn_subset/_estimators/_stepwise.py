@@ -142,6 +142,7 @@ class StepwiseSelector(WrappingPredictor):
     classes_ : ndarray of shape (n_classes,)
         For a classifier: the labels.
     {attributes}
+    {family_attributes}
 
     Examples
     --------

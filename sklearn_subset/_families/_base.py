@@ -8,11 +8,11 @@ from sklearn.utils import RegressorTags, Tags
 
 from .._data._response import as_column, as_numbers
 from .._data._weights import Weights
-from .._typing import Floats
+from .._typing import Floats, Mask
 from ._loss import Loss, Observations
 
 _FOR_LABELS = (
-    " For class labels, use BestSubsetClassifier or family='binomial'. Otherwise check how the "
+    " For class labels, use BestSubsetClassifier or family='multinomial'. Otherwise check how the "
     "file was read: its decimal and thousands marks, and any units or title row."
 )
 
@@ -34,8 +34,18 @@ class Family(ABC):
     is_classifier = False
     can_separate = False  # whether the likelihood can rise for ever as coefficients grow
     n_extra_parameters = 0  # estimated by each model, besides its coefficients
+    has_intercept = True
+    takes_offset = True
+    # Whether a held-out row's deviance needs only its own y and linear predictor.
+    scores_by_row = True
+    ratio_name: str | None = None  # the summary's name for exp(coefficient), if it shows that
+    parameter_names: tuple[str, ...] = ()  # of what a loss estimates besides the coefficients
 
     # Reading y
+
+    def suited_to(self, y: np.ndarray) -> "Family":
+        """Return the family that fits this y, which may be a special case of this one."""
+        return self
 
     def read(self, y: np.ndarray, weight: Floats | None) -> Response:
         """Turn y, which has no gaps, into numbers."""
@@ -58,6 +68,14 @@ class Family(ABC):
 
     def strata(self, y: Floats) -> np.ndarray | None:
         """Return labels of which each fold should have a fair share, if there are any."""
+        return None
+
+    def informative(self, y: Floats) -> Mask | None:
+        """Mark the rows that the likelihood depends on, or return None if that is all."""
+        return None
+
+    def observed(self, y: Floats) -> Mask | None:
+        """Mark the rows that count towards the n of a penalty, or return None if all do."""
         return None
 
     # Fitting
@@ -85,6 +103,18 @@ class Family(ABC):
 
     # Predicting
 
+    def reported(self, coef: Floats) -> Floats:
+        """Turn the coefficients of a fit's linear predictors into those that users see."""
+        return coef
+
+    def contrasts(self, coef: Floats) -> Floats:
+        """Undo `reported`. These are what is tested."""
+        return coef
+
+    def at(self, **parameters: Any) -> "Family":
+        """Return the family with the parameters that a fit estimated."""
+        return self
+
     @abstractmethod
     def mean(self, eta: Floats) -> Floats: ...
 
@@ -99,9 +129,13 @@ class Family(ABC):
         """For a classifier, return one column per class."""
         raise NotImplementedError
 
-    @abstractmethod
+    def survival(self, eta: Floats, times: Floats, **baseline: Floats) -> Floats:
+        """For survival times, return the chance of outlasting each time."""
+        raise NotImplementedError
+
     def row_deviance(self, y: Floats, eta: Floats) -> Floats:
-        """Return the deviance of each held-out row, whose mean is the default score of a fold."""
+        """Return the deviance of each row, if the family `scores_by_row`."""
+        raise NotImplementedError
 
     @abstractmethod
     def score(self, y: Any, predicted: np.ndarray, weight: Any) -> float:

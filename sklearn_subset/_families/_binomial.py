@@ -20,7 +20,7 @@ class Binomial(RowFamily):
     can_separate = True
 
     def read(self, y: np.ndarray, weight: Floats | None) -> Response:
-        if _are_proportions(y):
+        if are_proportions(y):
             if weight is None:
                 raise ValueError(
                     "Unknown label type: y is continuous. If it holds proportions, pass the "
@@ -33,22 +33,22 @@ class Binomial(RowFamily):
             raise ValueError(
                 f"Only binary classification is supported. y has {len(response.classes)} classes, "
                 f"such as {response.classes[:5].tolist()}. For more than two, use "
-                "StepwiseSelector(estimator=LogisticRegression())."
+                "family='multinomial'."
             )
         return response
 
     def check(self, y: Floats, classes: np.ndarray | None) -> None:
-        if not _are_proportions(y):
+        if not are_proportions(y):
             check_classes(y, classes)
 
     def is_rate(self, y: Floats, weight: Floats) -> bool:
-        return _are_proportions(y) and are_whole(weight) and are_counts_over(y, weight)
+        return are_proportions(y) and are_whole(weight) and are_counts_over(y, weight)
 
     def strata(self, y: Floats) -> np.ndarray | None:
-        return None if _are_proportions(y) else y
+        return None if are_proportions(y) else y
 
     def may_be_overdispersed(self, y: Floats) -> bool:
-        return _are_proportions(y)
+        return are_proportions(y)
 
     def link(self, mean: Floats) -> Floats:
         return logit(mean)
@@ -88,7 +88,7 @@ class Binomial(RowFamily):
 
     def score(self, y: Any, predicted: np.ndarray, weight: Any) -> float:
         """Return the accuracy: for proportions, the share of trials that it gets right."""
-        if not _are_proportions(np.asarray(y)):
+        if not are_proportions(np.asarray(y)):
             return accuracy_score(y, predicted, sample_weight=weight)
         return float(np.average(1 - np.abs(np.ravel(y) - predicted), weights=weight))
 
@@ -96,7 +96,7 @@ class Binomial(RowFamily):
         tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(multi_class=False)
 
 
-def _are_proportions(y: np.ndarray) -> bool:
+def are_proportions(y: np.ndarray) -> bool:
     return y.dtype.kind == "f" and y.min() >= 0 and y.max() <= 1 and bool((y * (1 - y)).any())
 
 

@@ -5,10 +5,13 @@ Derivatives are of half the deviance. A batch of shifts of `eta` has one more ax
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data._tables import densify
 from .._tolerances import FLAT, RUNAWAY_DRIFT
 from .._typing import Floats, Mask, Matrix
 
@@ -62,14 +65,29 @@ class Expansion(ABC):
     def jeffreys_score(self, columns: Floats, covariance: Floats) -> Floats:
         """Return the gradient in eta of half the logarithm of the Hessian's determinant."""
 
+    def damping(self, drift: Floats) -> Floats:
+        """Return the share of an exit's step that gives a feasible dual point with a high value."""
+        return 0.9 / np.maximum(drift, 1)
+
+    def weighted(self, columns: Floats, least: float = 0.0) -> Floats:
+        """Return a matrix whose product with its transpose is about one predictor's Hessian.
+
+        No row weighs under the share `least` of the heaviest.
+        """
+        curvature = self.row_curvature
+        return columns * np.sqrt(np.maximum(curvature, least * max(curvature.max(), 1e-150)))
+
+    def row_scores(self, columns: Matrix) -> Floats:
+        """Return each row's share of the score of each coefficient, of shape (n_coefs, n_rows)."""
+        return np.vstack([densify(columns * score) for score in np.atleast_2d(self.score)])
+
 
 class Loss(ABC):
     """A family's deviance on some rows, as a function of the linear predictor."""
 
-    # Whether the deviance is convex in eta, so that duality bounds the moves that are not fitted.
-    is_convex = True
     # Whether `dispersion` may find that the spread is not what the family assumes.
     may_be_overdispersed = False
+    relative_cost = 1  # of a move and its bounds, for each linear predictor
 
     def __init__(self, observations: Observations) -> None:
         self.y, self.weight, self.offset, self.weight_kind = observations
@@ -92,9 +110,28 @@ class Loss(ABC):
         """Estimate the dispersion at a fit, or return None if it is taken to be 1."""
         return None
 
-    def parameters(self, eta: Floats) -> dict[str, Floats]:
+    def parameters(self, eta: Floats) -> dict[str, Any]:
         """Return anything besides the coefficients that the family estimates at a fit."""
         return {}
+
+    def held_out_deviance(self, eta: Floats, test: Observations, test_eta: Floats) -> float:
+        """Return the deviance of other rows, given a fit, if the family cannot score by row."""
+        raise NotImplementedError
+
+    def sections(self, eta: Floats) -> "Sections | None":
+        """Return convex losses near a fit that bound this one, or None if it is convex itself."""
+        return None
+
+
+@dataclass(frozen=True)
+class Sections(ABC):
+    """Convex losses, from whose lower bounds follows one on a loss that is not convex."""
+
+    losses: Sequence[Loss]
+
+    @abstractmethod
+    def combine(self, bounds: Floats) -> Floats:
+        """Bound each of some models, given bounds of shape (n_losses, n_models)."""
 
 
 def dual_cost_factor(drift: Floats) -> Floats:

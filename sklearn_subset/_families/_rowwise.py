@@ -29,6 +29,9 @@ class RowFamily(Family):
     def link(self, mean: Floats) -> Floats: ...
 
     @abstractmethod
+    def row_deviance(self, y: Floats, eta: Floats) -> Floats: ...
+
+    @abstractmethod
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """Return minus the first derivative of half of each row's deviance, and the second."""
 

@@ -28,7 +28,7 @@ def check_path(design: Design, model: Model, fits: Fits) -> None:
 
 
 def separating_terms(design: Design, uncertainty: Uncertainty) -> list[str]:
-    columns, skip = uncertainty.columns, int(design.fit_intercept)
+    columns, skip = uncertainty.columns, int(design.has_intercept)
     if not uncertainty.diverging.any():
         return []
     diverging = uncertainty.diverging.reshape(-1, skip + len(columns)).max(axis=0)

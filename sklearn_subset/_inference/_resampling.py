@@ -152,7 +152,8 @@ def split_inference(
     Bunch
         Arrays of each coefficient's `name`, `coef`, `std_error`, `statistic`, `p_value`, and
         interval from `lower` to `upper`, the intercept first; the fitted `estimator`; and the
-        `selection_rows` and `inference_rows`.
+        `selection_rows` and `inference_rows`. Several classes add each coefficient's `class`,
+        which it sets against the first, and a Cox model its `hazard_ratio`.
 
     Examples
     --------
@@ -193,9 +194,11 @@ def split_inference(
     names = layout.coef_names()
     if layout.features.given is None and len(names) == layout.features.count:
         names = names_from(head, names)
-    values = np.zeros(len(names))
-    values[design.terms.columns[coefs.columns]] = coefs.values[0]
-    table = coefficient_table(names, coefs.intercepts[0], values, errors)
+    values = np.zeros((*coefs.values.shape[1:-1], len(names)))
+    values[..., design.terms.columns[coefs.columns]] = coefs.values[0]
+    table = coefficient_table(
+        design.family, design.classes, names, coefs.intercepts[0], values, errors
+    )
     df = errors.residual_df
     reach = table["std_error"] * (norm if np.isinf(df) else t(df)).ppf((1 + confidence) / 2)
     return Bunch(
@@ -272,7 +275,9 @@ class _Data(NamedTuple):
         if self.is_wrapped:
             return y if is_classifier(self.last) else None
         family = family_named(ModelOptions.of(self.last).family)
-        return family.strata(family.read(restore_type(y), self.weight).values)
+        y = restore_type(y)
+        family = family.suited_to(y)
+        return family.strata(family.read(y, self.weight).values)
 
 
 class _Selection(NamedTuple):
@@ -303,16 +308,18 @@ def _cluster_robust(
     design: Design, model: Model, coefs: Coefficients, errors: Errors, groups: np.ndarray
 ) -> Errors:
     """Return sandwich standard errors, with the usual correction for few groups."""
-    columns, covariance, _, diverging, _ = model.uncertainty()
-    eta = design.coded.linear_predictor(design.terms.columns[coefs.columns], *coefs[1:])
-    scores = design.loss.expand(eta[design.counted, 0]).score
+    columns, covariance, _, diverging = model.uncertainty()
     labels, members = np.unique(groups[design.counted], return_inverse=True)
     if len(labels) < 2:
         raise ValueError("The inference part needs two or more groups. Raise test_size.")
-    by_group = sparse.csr_array((scores, (members, np.arange(len(scores)))))
-    totals = densify(by_group @ design.X[design.counted][:, design.terms.columns[columns]])
-    if design.fit_intercept:
-        totals = np.column_stack([by_group.sum(axis=1), totals])
+    eta = design.fitted_predictor(
+        design.terms.columns[coefs.columns], coefs.values[0], coefs.intercepts[0]
+    )
+    matrix = densify(design.X[design.counted][:, design.terms.columns[columns]]).T
+    if design.has_intercept:
+        matrix = np.vstack([np.ones(len(members)), matrix])
+    by_group = sparse.csr_array((np.ones(len(members)), (members, np.arange(len(members)))))
+    totals = by_group @ design.loss.expand(eta).row_scores(matrix).T
     n_groups, n_obs = len(labels), design.n_obs
     correction = n_groups / (n_groups - 1) * (n_obs - 1) / (n_obs - len(covariance))
     robust = np.sqrt(correction * np.sum((totals @ covariance) ** 2, axis=0))

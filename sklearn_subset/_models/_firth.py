@@ -15,7 +15,7 @@ _NEAR = 0.1  # standard errors: a root that is further off is not the minimum's
 def fit_firth(columns: Matrix, loss: Loss, null: Floats) -> tuple[Floats, Floats]:
     """Minimise the deviance less log det H, and return the coefficients and linear predictor."""
     eta = loss.offset + null @ columns
-    basis, to_original = orthogonalise(columns, loss.expand(eta).row_curvature)
+    basis, to_original = orthogonalise(columns, loss.expand(eta))
     coef = np.zeros_like(null)
     with np.errstate(all="ignore"):  # a trial step may overflow
         # Each round scales by the Hessian where it starts, which soon makes the problem round.

@@ -1,9 +1,11 @@
 """A maximum-likelihood fit that moves between models, with true bounds on the moves not fitted."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from .._families._loss import Loss
 from .._problem._design import Design
 from .._problem._squares import Squares
 from .._tolerances import CERTIFIED_GAP, FLAT, TRUSTED_SHARE
@@ -25,12 +27,17 @@ class _Fit:
         self.columns = columns  # the independent ones
         matrix = self.matrix
         self._null = np.zeros((*intercept.shape, matrix.shape[0]))
-        self._null[..., : int(design.fit_intercept)] = intercept[..., None]
+        self._null[..., : int(design.has_intercept)] = intercept[..., None]
         self.solution: Solution = fit_model(matrix, design.loss, design.floor, guess, self._null)
 
     @property
     def matrix(self) -> Matrix:
         return self.design.columns.matrix(self.columns)
+
+    def refit(self, loss: Loss) -> Solution:
+        """Fit the same columns to another loss."""
+        solution = self.solution
+        return fit_model(self.matrix, loss, self.design.floor, solution.eta, solution.coef)
 
     @property
     def n_values(self) -> int:
@@ -66,6 +73,12 @@ class _Fit:
         return solution.coef + solution.step.coef, solution.eta + solution.step.shift
 
 
+class _Moves(NamedTuple):
+    moves: Ints
+    cannot_gain: Mask  # exits, and entries that add no rank
+    is_regular: Mask  # whether the rank changes by all of the term's usable columns
+
+
 class GeneralisedLinear:
     """The `Model` for every family but least squares. It starts with the forced terms."""
 
@@ -77,15 +90,16 @@ class GeneralisedLinear:
         self._widths = np.bincount(design.terms.term_of_column, self._usable).astype(np.int64)
         # Well-conditioned columns need nothing to say which depend on others.
         self._ranks = LeastSquares(squares) if squares.reduced.gram is None else None
-        self._intercept = design.loss.null_intercept() * design.fit_intercept
+        self._intercept = design.loss.null_intercept() * design.has_intercept
         self._guess: Floats = design.loss.offset + self._intercept[..., None]
         self._cache: dict[bytes, _Fit] = {}
         self._cached_values = 0
+        self.has_failed = False
         self.move_to(design.terms.forced)
 
     @property
     def work_per_move(self) -> int:
-        return 20 * self._guess.size * (len(self._usable) + 10)
+        return 20 * self._guess.size * (len(self._usable) + 10) * self.design.loss.relative_cost
 
     @property
     def is_certified(self) -> bool:
@@ -115,19 +129,19 @@ class GeneralisedLinear:
             n_coefs = self._ranks.outlook(moves).n_coefs
         if not self.bounds_subsets:
             return Outlook(np.zeros(len(moves)), n_coefs)
-        change = np.where(leaving | (n_coefs == self.n_coefs), 0, -np.inf)
-        if self._fit.solution.bounds_moves and self.design.loss.is_convex:
-            is_aliased = self.n_coefs < self._widths[self.terms].sum()
-            bounded = (n_coefs == plain) & (widths > 0) & ~(leaving & is_aliased)
-            # Whatever is NaN or overflows bounds nothing, and fmax passes over it.
-            with np.errstate(all="ignore"):
-                for block in self._blocks(bounded & leaving, widths):
-                    change[block] = np.fmax(self._bound_exits(moves[block]) * TRUSTED_SHARE, 0)
-                for block in self._blocks(bounded & ~leaving, widths):
-                    change[block] = np.fmax(
-                        -self._bound_entries(moves[block]) / TRUSTED_SHARE, -np.inf
-                    )
-        return Outlook(np.maximum(self.deviance * (1 - CERTIFIED_GAP) + change, 0), n_coefs)
+        is_aliased = self.n_coefs < self._widths[self.terms].sum()
+        batch = _Moves(
+            moves,
+            leaving | (n_coefs == self.n_coefs),
+            (n_coefs == plain) & (widths > 0) & ~(leaving & is_aliased),
+        )
+        solution = self._fit.solution
+        bounds = np.where(batch.cannot_gain, self.deviance * (1 - CERTIFIED_GAP), 0)
+        sections = self.design.loss.sections(solution.eta) if solution.bounds_moves else None
+        if sections is None:
+            return Outlook(self._bound(solution, batch), n_coefs)
+        by_section = [self._bound(self._fit.refit(loss), batch) for loss in sections.losses]
+        return Outlook(np.fmax(bounds, sections.combine(np.array(by_section))), n_coefs)
 
     def drop_costs(self, moves: Ints) -> Floats:
         """Return Wald statistics, summed over each term's columns."""
@@ -137,7 +151,7 @@ class GeneralisedLinear:
             wald = np.nan_to_num(solution.coef**2 / variance)
         if solution.outcome == Outcome.SEPARATED:  # they vanish for the terms that matter most
             wald += solution.coef**2
-        wald = np.atleast_2d(wald).sum(axis=0)[int(self.design.fit_intercept) :]
+        wald = np.atleast_2d(wald).sum(axis=0)[int(self.design.has_intercept) :]
         totals = np.bincount(terms.term_of_column[self._fit.columns], wald, len(terms))
         return totals[moves].astype(np.float64)
 
@@ -146,11 +160,12 @@ class GeneralisedLinear:
         for terms in models:
             self.move_to(terms)
             fit = self._fit
-            coefs.append(self.design.columns.to_user_units(fit.columns) @ fit.estimate[0].T)
+            coef = self.design.family.reported(fit.estimate[0])
+            coefs.append(self.design.columns.to_user_units(fit.columns) @ coef.T)
             columns.append(fit.columns)
             deviance.append(self.deviance)
             outcomes.append(fit.outcome)
-        skip, counts = int(self.design.fit_intercept), np.array(list(map(len, columns)))
+        skip, counts = int(self.design.has_intercept), np.array(list(map(len, columns)))
         packed = np.concatenate([coef[skip:] for coef in coefs])
         unpacked = Coefficients.from_packed(counts, np.concatenate(columns), packed)
         unpacked = unpacked._replace(
@@ -168,12 +183,10 @@ class GeneralisedLinear:
             hessian = Hessian.at(design.loss.information(eta), fit.matrix)
             at_limit = fit.solution.eta if fit.solution.outcome == Outcome.SEPARATED else eta
             dispersion = design.loss.dispersion(at_limit, design.n_obs - coef.size)
-        covariance = to_user @ hessian.covariance() @ to_user.T
+        covariance = hessian.covariance(to_user)
         diverging = _moved_by(fit.solution.flat_directions, to_user)
         diverging |= fit.outcome != fit.solution.outcome
-        return Uncertainty(
-            fit.columns, covariance, dispersion, diverging, design.loss.parameters(eta)
-        )
+        return Uncertainty(fit.columns, covariance, dispersion, diverging)
 
     def _solve(self, terms: Mask) -> _Fit:
         key = terms.tobytes()
@@ -181,6 +194,7 @@ class GeneralisedLinear:
         if fit is None:
             fit = _Fit(self.design, self._independent_columns(terms), self._guess, self._intercept)
             self._cached_values += fit.n_values
+            self.has_failed |= fit.solution.outcome == Outcome.FAILED
         self._cache[key] = fit
         while self._cached_values > _CACHED_VALUES and len(self._cache) > 2:
             self._cached_values -= self._cache.pop(next(iter(self._cache))).n_values
@@ -209,14 +223,26 @@ class GeneralisedLinear:
         members = (terms.only(moves)[terms.term_of_column] & self._usable).nonzero()[0]
         return members, np.append(0, self._widths[moves].cumsum())
 
-    def _bound_entries(self, moves: Ints) -> Floats:
-        columns, starts = self._members(moves)
-        return bound_entries(self._fit.solution, self.design.columns.block(columns), starts)
-
-    def _bound_exits(self, moves: Ints) -> Floats:
-        columns, starts = self._members(moves)
-        places = self._fit.columns.searchsorted(columns) + int(self.design.fit_intercept)
-        return bound_exits(self._fit.solution, places, starts)
+    def _bound(self, solution: Solution, batch: _Moves) -> Floats:
+        """Bound the deviance after each move, given this model's fit to a convex loss."""
+        moves, leaving = batch.moves, self.terms[batch.moves]
+        if solution.outcome == Outcome.FAILED:
+            return np.zeros(len(moves))
+        change = np.where(batch.cannot_gain, 0, -np.inf)
+        if solution.bounds_moves:
+            # Whatever is NaN or overflows bounds nothing, and fmax passes over it.
+            with np.errstate(all="ignore"):
+                for block in self._blocks(batch.is_regular & leaving, self._widths[moves]):
+                    columns, starts = self._members(moves[block])
+                    places = self._fit.columns.searchsorted(columns) + self.design.has_intercept
+                    change[block] = np.fmax(
+                        bound_exits(solution, places, starts) * TRUSTED_SHARE, 0
+                    )
+                for block in self._blocks(batch.is_regular & ~leaving, self._widths[moves]):
+                    columns, starts = self._members(moves[block])
+                    gains = bound_entries(solution, self.design.columns.block(columns), starts)
+                    change[block] = np.fmax(-gains / TRUSTED_SHARE, -np.inf)
+        return np.maximum(solution.deviance * (1 - CERTIFIED_GAP) + change, 0)
 
 
 def _moved_by(directions: Floats, to_user: Floats) -> Mask:

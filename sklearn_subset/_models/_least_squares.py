@@ -31,6 +31,7 @@ class LeastSquares:
 
     has_updates = True
     is_certified = True
+    has_failed = False
 
     def __init__(self, squares: Squares) -> None:
         self.squares, self.floor = squares, squares.floor
@@ -80,7 +81,7 @@ class LeastSquares:
         columns = moves if terms.are_columns else terms.starts[moves]
         leaving = self.terms[moves]
         norm = state.norm[columns]
-        counts = norm > self.source.tolerance
+        counts = (norm > self.source.tolerance) & (leaving | (self.n_coefs < self.source.max_rank))
         change = np.where(counts, state.value[columns] ** 2 / (norm + ~counts), 0)
         rank_change = counts.astype(np.int64)
         if not self.source.gram.size and leaving.any() and (aliased := self.aliased()).any():
@@ -206,7 +207,7 @@ class LeastSquares:
         residual_df = squares.n_obs - len(covariance)
         dispersion = self.deviance / residual_df if residual_df > 0 else np.nan
         diverging = np.zeros(len(covariance), dtype=bool)
-        return Uncertainty(columns, covariance, dispersion, diverging, {})
+        return Uncertainty(columns, covariance, dispersion, diverging)
 
     def changes_in_prediction(self, columns: Ints, X: Matrix) -> Floats:
         """Return how each column's move, on its own, would change the predictions for rows X."""

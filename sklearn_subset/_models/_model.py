@@ -28,7 +28,6 @@ class Uncertainty(NamedTuple):
     covariance: Floats  # for a dispersion of 1
     dispersion: float | None  # None if it is taken to be 1
     diverging: Mask  # by row of `covariance`: whether separation leaves it no finite estimate
-    parameters: dict[str, Floats]  # whatever else the family estimated
 
 
 class Model(Protocol):
@@ -41,6 +40,7 @@ class Model(Protocol):
     n_coefs: int  # the independent columns
     # Whether outlooks are exact, and moves run in compiled code that releases the GIL.
     has_updates: bool
+    has_failed: bool  # whether any fit so far has not converged
 
     @property
     def work_per_move(self) -> int:

@@ -18,7 +18,9 @@ def bound_entries(solution: Solution, block: Floats, starts: Ints) -> Floats:
     products = _flat(
         (hessian.columns @ expansion.times(directions).reshape(-1, shape[-1]).T).T, directions
     )
-    shares = hessian.solve(products.T).T.reshape(-1, hessian.columns.shape[0])
+    shares = hessian.solve(products.T).T.reshape(
+        directions.size // shape[-1], hessian.columns.shape[0]
+    )
     directions -= (shares @ hessian.columns).reshape(directions.shape)
     flat, duals = _flat(directions, directions), _flat(expansion.times(directions), directions)
     starts = starts * (len(directions) // len(block))
@@ -39,7 +41,7 @@ def bound_exits(solution: Solution, places: Ints, starts: Ints) -> Floats:
     )
     wald = np.sum((steps @ np.triu(hessian.root).T) ** 2, axis=1)
     shifts = (steps.reshape(-1, n_columns) @ hessian.columns).reshape(-1, *shape)
-    damping = 0.9 / np.maximum(expansion.drift(shifts), 1)  # keeps the dual point feasible
+    damping = expansion.damping(expansion.drift(shifts))
     shifts *= damping.reshape(-1, *[1] * len(shape))
     # Away from the exact optimum, the last step tilts the dual objective by at most this.
     tilt = 2 * np.sqrt(wald * max(solution.step.gain, 0))

@@ -18,6 +18,7 @@ from .._tolerances import (
     EPS,
     FLAT,
     MAX_INFLATION,
+    NEGLIGIBLE,
     NEWTON_PRECISION,
     ROUNDING,
     RUNAWAY_DRIFT,
@@ -27,8 +28,9 @@ from .._typing import Floats, Matrix
 from ._fits import Outcome
 
 # Under separation the deviance nears its limit by a factor of e a step, so this is ample.
-_MAX_STEPS = 200
+_MAX_STEPS = 400
 _MAX_HALVINGS = 60
+_LONGEST_DRIFT = 30  # the furthest that is tried once the whole step has failed
 _MAX_POLISHES = 8  # steps that gain nothing, after which their drift is rounding
 
 
@@ -41,16 +43,15 @@ class Hessian(NamedTuple):
     is_exact: bool  # false if a ridge had to be added
 
     @classmethod
-    def at(
-        cls, expansion: Expansion, columns: Matrix, to_original: Floats | None = None
-    ) -> "Hessian":
+    def at(cls, expansion: Expansion, original: Matrix, last: "Hessian | None" = None) -> "Hessian":
+        """Keep the last basis if it will still do. A new one starts from the original columns."""
+        columns, to_original = (original, None) if last is None else last[:2]
         matrix = expansion.hessian(columns)
         root, failed = lapack.dpotrf(matrix)
         if not failed and (root.diagonal() ** 2 * MAX_INFLATION >= matrix.diagonal()).all():
             return cls(columns, to_original, root, True)
         if np.isfinite(matrix).all():
-            columns, change = orthogonalise(columns, expansion.row_curvature)
-            to_original = change if to_original is None else change @ to_original
+            columns, to_original = orthogonalise(original, expansion)
             matrix = expansion.hessian(columns)
         return cls(columns, to_original, *factorise(matrix))
 
@@ -64,13 +65,15 @@ class Hessian(NamedTuple):
         coef = step if self.to_original is None else step @ self.to_original
         return Step(coef, step @ self.columns, float(np.vdot(gradient, step)))
 
-    def covariance(self) -> Floats:
-        """Return the inverse Hessian of the original columns' coefficients."""
+    def covariance(self, to_other: Floats | None = None) -> Floats:
+        """Return the inverse Hessian for the original coefficients, or for a map of them."""
         size = len(self.root)
-        if self.to_original is None:
-            return self.solve(np.eye(size))
-        change = np.kron(np.eye(size // len(self.to_original)), self.to_original)
-        return change.T @ self.solve(change)
+        change = np.eye(size)
+        if self.to_original is not None:
+            change = np.kron(np.eye(size // len(self.to_original)), self.to_original)
+        change = change if to_other is None else change @ to_other.T
+        half = lapack.dtrtrs(self.root, change, trans=1)[0] if size else change
+        return half.T @ half
 
 
 class Step(NamedTuple):
@@ -114,7 +117,7 @@ def fit_model(columns: Matrix, loss: Loss, floor: float, guess: Floats, null: Fl
         flat: Floats = np.empty((0, null.size))
         for _ in range(_MAX_STEPS):
             at, expansion = point, loss.expand(point.eta)
-            hessian = Hessian.at(expansion, hessian.columns, hessian.to_original)
+            hessian = Hessian.at(expansion, columns, hessian)
             step = hessian.step_for(expansion.score)
             drift = float(expansion.drift(step.shift))
             enough = NEWTON_PRECISION * point.deviance + 0.01 * floor
@@ -134,9 +137,9 @@ def fit_model(columns: Matrix, loss: Loss, floor: float, guess: Floats, null: Fl
                     step = limit.step
                     break
                 if limit.step.gain > enough:  # a few extreme rows were hiding this way down
-                    point = _search_line(loss, point, limit.step) or point
+                    point = _search_line(loss, point, limit.step, 1.0) or point
             if point.deviance >= at.deviance - enough:
-                moved = _search_line(loss, at, step)
+                moved = _search_line(loss, at, step, drift)
                 if moved is None:
                     break
                 point = moved
@@ -145,11 +148,10 @@ def fit_model(columns: Matrix, loss: Loss, floor: float, guess: Floats, null: Fl
     return Solution(outcome, *at, expansion, hessian, step, drift, flat)
 
 
-def orthogonalise(columns: Matrix, weight: Floats) -> tuple[Floats, Floats]:
-    """Return columns that are orthonormal under the weights, and the matrix that makes them."""
+def orthogonalise(columns: Matrix, expansion: Expansion) -> tuple[Floats, Floats]:
+    """Return columns that are orthonormal under the curvature, and the matrix that makes them."""
     columns = densify(columns)
-    weight = np.maximum(weight, EPS**2 * weight.max() + 1e-200)
-    triangle = upper_factor((columns * np.sqrt(weight)).T)
+    triangle = upper_factor(expansion.weighted(columns, EPS**2).T)
     pivots = triangle.diagonal()
     least = EPS * np.abs(triangle).max(axis=0)
     np.fill_diagonal(triangle, np.where(np.abs(pivots) > least, pivots, least + 1e-200))
@@ -185,11 +187,14 @@ def _moved(loss: Loss, point: _Point, step: Step, length: float) -> _Point:
     return _Point(point.coef + length * step.coef, eta, loss.deviance(eta))
 
 
-def _search_line(loss: Loss, point: _Point, step: Step) -> _Point | None:
-    for halvings in range(_MAX_HALVINGS):
-        moved = _moved(loss, point, step, 0.5**halvings)
+def _search_line(loss: Loss, point: _Point, step: Step, drift: float) -> _Point | None:
+    """Shorten a step until it helps. Where there is hardly any curvature it is vastly too long."""
+    length = 1.0
+    for _ in range(_MAX_HALVINGS):
+        moved = _moved(loss, point, step, length)
         if moved.deviance <= point.deviance * (1 + 8 * EPS):
             return moved
+        length = length / 2 if length * drift <= 2 * _LONGEST_DRIFT else _LONGEST_DRIFT / drift
     return None
 
 
@@ -202,19 +207,30 @@ class _Limit(NamedTuple):
 def _look_at_limit(columns: Matrix, expansion: Expansion, shift: Floats) -> _Limit:
     """Take a Newton step without the rows that are running away. They can only add deviance."""
     rest, left_out = expansion.without_runaways(shift)
-    matrix, gradient = rest.hessian(columns), (columns @ rest.score.T).T
-    if not np.isfinite(matrix).all():
-        return _Limit(np.inf, Step(gradient, shift, 0.0), matrix[:0])
-    scale = np.sqrt(matrix.diagonal())
+    columns, n_predictors = densify(columns), shift.size // shift.shape[-1]
+    root = rest.weighted(columns)
+    if not (np.isfinite(root).all() and np.isfinite(rest.score).all()):
+        return _Limit(np.inf, Step(np.zeros(0), shift, 0.0), np.empty((0, 0)))
+
+    # First the combinations of columns that vanish on the other rows, which squaring would blur.
+    scale = np.linalg.norm(root, axis=1)
     scale[scale == 0] = 1
-    curvatures, directions = np.linalg.eigh(matrix / scale / scale[:, None])
-    directions, is_flat = directions.T / scale, curvatures < FLAT
-    along = directions @ gradient.ravel()
-    lengths = along[~is_flat] / curvatures[~is_flat]
-    coef = (lengths @ directions[~is_flat]).reshape(gradient.shape)
-    step = Step(coef, coef @ columns, float(along[~is_flat] @ lengths))
+    _, lengths, turn = np.linalg.svd(upper_factor(root.T) / scale)
+    is_gone = np.append(lengths, np.zeros(len(turn) - len(lengths))) < NEGLIGIBLE / 100
+    change = (turn / scale)[~is_gone] / lengths[~is_gone[: len(lengths)], None]
+    basis, each = change @ columns, np.eye(n_predictors)
+    # Then those that vanish only for some of the predictors.
+    curvatures, directions = np.linalg.eigh(rest.hessian(basis))
+    is_flat, along = curvatures < FLAT, (rest.score @ basis.T).ravel() @ directions
+    flat = [np.kron(each, (turn / scale)[is_gone]), directions.T[is_flat] @ np.kron(each, change)]
+
+    moves = along[~is_flat] / curvatures[~is_flat]
+    coef = (directions[:, ~is_flat] @ moves).reshape(*shift.shape[:-1], len(basis))
+    step = Step(coef @ change, coef @ basis, float(along[~is_flat] @ moves))
     # A slope with no curvature is no limit, but a fit that has lost its way.
-    slope = np.sum(along[is_flat] ** 2) / FLAT
+    stray = rest.score @ ((turn / scale)[is_gone] @ columns).T
+    slope = (np.sum(along[is_flat] ** 2) + np.sum(stray**2)) / FLAT
     is_feasible = rest.drift(step.shift) <= RUNAWAY_DRIFT
-    gap = left_out + 2 * step.gain + slope if is_feasible else np.inf
-    return _Limit(gap, step, directions[is_flat])
+    return _Limit(
+        left_out + 2 * step.gain + slope if is_feasible else np.inf, step, np.vstack(flat)
+    )

@@ -23,13 +23,13 @@ class Columns:
     has_intercept: bool
 
     @classmethod
-    def of(cls, rows: Rows, scaling: Scaling, has_intercept: bool) -> "Columns":
+    def of(cls, rows: Rows, scaling: Scaling, is_centred: bool, has_intercept: bool) -> "Columns":
         X = rows.take()[0]
         if sparse.issparse(X) and X.shape[0] * X.shape[1] < _SMALL_TABLE:
             X = X.toarray()
         scale = np.sqrt(scaling.total_weight) * scaling.factor[:-1]
         # Not the mean: one huge value would drag that away, and cost the rest their digits.
-        centre = rows.typical_row()[:-1] * has_intercept
+        centre = rows.typical_row()[:-1] * is_centred
         if not sparse.issparse(X):
             values = np.subtract(X.T, centre[:, None], order="C")
             values *= scale[:, None]

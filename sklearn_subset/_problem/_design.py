@@ -36,13 +36,17 @@ class Problem:
 
     @cached_property
     def counted(self) -> Ints | slice:
-        """The rows of positive weight."""
-        weight = self.weights.values
-        return slice(None) if weight is None or weight.all() else weight.nonzero()[0]
+        return self._weighted_rows()
 
     @cached_property
     def n_obs(self) -> float:
+        return self._count(self.weights.values)
+
+    def _weighted_rows(self) -> Ints | slice:
         weight = self.weights.values
+        return slice(None) if weight is None or weight.all() else weight.nonzero()[0]
+
+    def _count(self, weight: Floats | None) -> float:
         if weight is None:
             return self.n_rows
         return weight.sum() if self.weights.count_rows else int(np.count_nonzero(weight))
@@ -62,9 +66,30 @@ class Design(Problem):
     """A problem for a linear model, with X and y coded as numbers."""
 
     family: Family
-    fit_intercept: bool
+    fit_intercept: bool  # whether a constant is free in every model
     classes: np.ndarray | None = None
     y_eps: float = EPS
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether that constant is a coefficient, and does not just cancel."""
+        return self.fit_intercept and self.family.has_intercept
+
+    @cached_property
+    def counted(self) -> Ints | slice:
+        """The rows of positive weight that the likelihood depends on."""
+        rows = self._weighted_rows()
+        is_informative = None if is_lazy(self.y) else self.family.informative(self.y[rows])
+        if is_informative is None or is_informative.all():
+            return rows
+        return np.arange(self.n_rows)[rows][is_informative]
+
+    @cached_property
+    def n_obs(self) -> float:
+        weight, is_observed = self.weights.values, self.family.observed(self.y)
+        if is_observed is not None:
+            weight = is_observed * (1.0 if weight is None else weight)
+        return self._count(weight)
 
     @cached_property
     def coded(self) -> Coded:
@@ -76,7 +101,7 @@ class Design(Problem):
         weight = self.weights.values
         if weight is None or self.weights.kind != "sampling":
             return self.weights
-        return self.weights._replace(values=weight / weight[self.counted].mean())
+        return self.weights._replace(values=weight / weight[self._weighted_rows()].mean())
 
     @cached_property
     def likelihood_size(self) -> float:
@@ -95,14 +120,24 @@ class Design(Problem):
 
     @cached_property
     def loss(self) -> Loss:
-        y, weight, offset = self.y[self.counted], self.fit_weights.values, self.coded.offset
-        weight = np.ones(len(y)) if weight is None else weight[self.counted]
-        offset = np.zeros(len(y)) if offset is None else offset[self.counted]
-        return self.family.loss(Observations(y, weight, offset, self.weights.kind))
+        return self.family.loss(self.observations(self.counted, self.fit_weights.values))
+
+    def observations(self, rows: Ints | slice, weight: Floats | None) -> Observations:
+        y, offset = self.y[rows], self.coded.offset
+        weight = np.ones(len(y)) if weight is None else weight[rows]
+        offset = np.zeros(len(y)) if offset is None else offset[rows]
+        return Observations(y, weight, offset, self.weights.kind)
+
+    def fitted_predictor(self, columns: Ints, values: Floats, intercept: Floats) -> Floats:
+        """Return one model's linear predictor as `loss` takes it, given its coded columns."""
+        eta = self.coded.linear_predictor(columns, values, np.asarray(intercept))
+        return self.family.contrasts(eta[self.counted].T)
 
     @cached_property
     def columns(self) -> Columns:
-        return Columns.of(self.rows, self.squares.reduced.scaling, self.fit_intercept)
+        return Columns.of(
+            self.rows, self.squares.reduced.scaling, self.fit_intercept, self.has_intercept
+        )
 
     @cached_property
     def floor(self) -> float:
@@ -121,8 +156,9 @@ class Design(Problem):
 
     def _even_weights(self) -> Floats | None:
         """What depends on what is the same for any positive weights, and clearest for even ones."""
-        weight = self.weights.values
-        return None if weight is None else (weight > 0).astype(np.float64)
+        if isinstance(self.counted, slice):
+            return None
+        return np.bincount(self.counted, minlength=self.n_rows).astype(np.float64)
 
     def _reduce(self, known: Products | None) -> Squares:
         rows = self.rows

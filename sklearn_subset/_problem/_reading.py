@@ -33,7 +33,13 @@ def read_design(
     X, y, sample_weight = _dask.in_step(X, y, sample_weight)
     if _dask.is_lazy(X):
         return _read_lazy(X, y, sample_weight, options, family), None
+    if not family.has_intercept:  # a constant cancels, so it is free whatever the user says
+        check_flag("fit_intercept", options.fit_intercept)
+        options = options._replace(fit_intercept=True)
     problem, rows = read_coded(X, y, sample_weight, options)
+    family = family.suited_to(problem.y)
+    if options.offset is not None and not family.takes_offset:
+        raise ValueError(f"offset has no meaning for family={family.name!r}: it would cancel.")
     weight = problem.weights.values
     values, classes = family.read(problem.y, weight)
     is_rate = weight is not None and family.is_rate(

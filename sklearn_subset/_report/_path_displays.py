@@ -261,11 +261,15 @@ class CoefficientPathDisplay(_PathPlot):
 
         path, fits = self.path, details_of(self.path).fits
         names = path.coef_names[fits.coefs.columns]
-        layers = list(fits.lasso_and_refit) or [fits.coefs.values]
+        layers, spreads = list(fits.lasso_and_refit) or [fits.coefs.values], fits.spreads
+        if fits.classes is not None and layers[0].ndim > 2:  # a line for each class
+            names = np.array([f"{name} ({label})" for label in fits.classes for name in names])
+            layers = [values.reshape(len(path), len(names)) for values in layers]
+            spreads = np.tile(spreads, len(fits.classes))
         row = len(path) - 1 if self.chosen is None else self.chosen
-        weight = np.abs(layers[-1]) * fits.spreads
+        weight = np.abs(layers[-1]) * spreads
         named = np.lexsort((-(weight > 0).sum(axis=0), -weight[row]))[:MAX_LEGEND]
-        layers = [values * (fits.spreads if standardize else 1) for values in layers]
+        layers = [values * (spreads if standardize else 1) for values in layers]
         labels = [shorten(name) for name in names[named]]
 
         size = 6.5 + 0.07 * max(map(len, labels), default=0), 4

@@ -51,7 +51,8 @@ class Summary(Stored):
         The table of models, by column. Of a long path it has the rows nearest the choice.
     coefficients : dict of ndarray
         The `name`, `coef`, `std_error`, `statistic` and `p_value` of each coefficient. They
-        ignore the selection: see `split_inference`.
+        ignore the selection: see `split_inference`. Several classes add a `class`, and a Cox
+        model a `hazard_ratio`.
     notes : list of str
         What to keep in mind when reading the tables.
 
@@ -96,6 +97,7 @@ class Fitted(NamedTuple):
     n_dropped: int
     errors: Errors | None
     cv_results: dict[str, Any] | None
+    parameters: dict[str, Any]  # of the family
 
 
 def summarise(fitted: Fitted) -> Summary:
@@ -111,6 +113,7 @@ def summarise(fitted: Fitted) -> Summary:
         facts["Rows"] = f"{rows} left out for missing values"
     if dispersion := _describe_dispersion(path, choice, errors):
         facts["Dispersion"] = dispersion
+    facts |= {n.title(): f"{v:.5g}" for n, v in fitted.parameters.items() if np.ndim(v) == 0}
     coefficients, notes = ({}, []) if errors is None else _coefficients(path, choice, errors)
     return Summary(fitted.title, facts, _models(fitted), coefficients, notes)
 
@@ -231,4 +234,9 @@ def _coefficients(path: SubsetPath, choice: Choice, errors: Errors) -> tuple[Col
             f"The response shows separation by {', '.join(errors.separated_by)}, so these are "
             "Firth's coefficients. One that maximum likelihood sends to infinity gets no test."
         )
-    return coefficient_table(path.coef_names, path.intercepts[choice.index], coefs, errors), notes
+    classes, intercept = details.fits.classes, path.intercepts[choice.index]
+    if classes is not None and sample.n_predictors > 1:
+        notes.insert(0, f"Each coefficient is for the log odds of its class against {classes[0]}.")
+    return coefficient_table(
+        sample.family, classes, path.coef_names, intercept, coefs, errors
+    ), notes

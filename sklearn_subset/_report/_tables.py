@@ -12,7 +12,11 @@ def _cells(name: str, values: np.ndarray) -> list[str]:
         return [name * (name != "chosen"), *map(str, values)]
     spec = {"p_value": ".3g", "statistic": ".2f", "adjr2": ".4f", "alpha": ".4g"}.get(name, ".6g")
     typical = np.median(np.abs(np.nan_to_num(values))) if len(values) else 0
-    if name not in ("coef", "std_error") and spec == ".6g" and 1e-2 < typical < 1e12:
+    if (
+        name not in ("coef", "std_error", "hazard_ratio")
+        and spec == ".6g"
+        and 1e-2 < typical < 1e12
+    ):
         spec = f",.{max(5 - int(np.floor(np.log10(typical))), 0)}f"  # so that the points line up
     return [name, *("" if np.isnan(value) else format(value, spec) for value in values)]
 

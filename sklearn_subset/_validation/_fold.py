@@ -73,8 +73,12 @@ class LinearFold(Fold):
 
     @property
     def scores_predictions(self) -> bool:
-        is_known = self.scorer.metric is not None and not self.whole.family.is_classifier
-        return self.scorer.scoring is None or is_known
+        family = self.whole.family
+        if self.scorer.scoring is None:
+            return family.scores_by_row
+        return (
+            self.scorer.metric is not None and not family.is_classifier and self.whole.y.ndim == 1
+        )
 
     @cached_property
     def test_rows(self) -> Coded:
@@ -99,10 +103,28 @@ class LinearFold(Fold):
     def _tie_exact_fits(self, y: Floats, eta: Floats, shares: Floats) -> Floats:
         return eta
 
+    def _score_losses(self, fits: Fits) -> Floats:
+        """Return minus the mean deviance, where that depends on the training rows too."""
+        design, weight = self.problem, self.scorer.weight
+        test = self.test if weight is None else self.test[weight[self.test] > 0]
+        if weight is not None and design.weights.kind == "sampling":  # as the training rows' are
+            weight = weight / weight[self.train][weight[self.train] > 0].mean()
+        observations, (columns, values, intercepts) = design.observations(test, weight), fits.coefs
+        deviance = np.empty(len(fits))
+        for i in range(len(fits)):
+            eta = self.whole.coded.linear_predictor(
+                design.terms.columns[columns], values[i], intercepts[i, ...]
+            )
+            with np.errstate(over="ignore"):  # a wild prediction scores minus infinity
+                deviance[i] = design.loss.held_out_deviance(
+                    eta[design.counted], observations, eta[test]
+                )
+        return -deviance / observations.weight.sum()
+
     def _score(self, subsets: Subsets) -> Floats:
         assert isinstance(subsets, Fits)
         if not self.scores_predictions:
-            return super()._score(subsets)
+            return super()._score(subsets) if self.scorer.scoring else self._score_losses(subsets)
         step = max(_BLOCK_VALUES // len(self.test), 1)
         blocks = [subsets.coefs.take(slice(i, i + step)) for i in range(0, len(subsets), step)]
         return np.concatenate([self.score_predictions(self.predict(coefs)) for coefs in blocks])

@@ -45,8 +45,10 @@ class Explorer:
             self._is_warm = True
             self._heuristics.walk_from_ends(needed_size, deadline)
 
-    def explore(self, roots: list[Node], needed_size: int, deadline: float) -> Floats:
-        """Search until done or out of time. Return, by size, a price that no model left beats."""
+    def explore(
+        self, roots: list[Node], needed_size: int, deadline: float, max_work: float = np.inf
+    ) -> Floats:
+        """Search until done, or out of time or work. Return a price by size that none beats."""
         terms = self.model.squares.terms
         # Below these sizes the first slice is often the last, and a warm start would cost more.
         is_large = len(terms) > (FEW_TERMS if terms.are_plain else 2 * FEW_TERMS)
@@ -57,7 +59,7 @@ class Explorer:
         searched = self._shaken = self._last_success = 0
         with _progress_bar(deadline) if self.verbose else nullcontext() as bar:
             while tree.stack:
-                if searched > _WORK_ALONE and self._n_workers > 1:
+                if searched > _WORK_ALONE and max_work == np.inf and self._n_workers > 1:
                     seconds = min(0.15 + (time.time() - started) / 6, _MAX_ROUND_SECONDS)
                     searched += self._share(tree, min(seconds, deadline - time.time()))
                 else:
@@ -71,7 +73,7 @@ class Explorer:
                     gap = gap_between(self._reached(tree), self.goal.pool.limits)
                     bar.set_postfix_str(f"gap {gap:.2%}", refresh=False)
                     bar.update(min(time.time() - started, deadline - started) - bar.n)
-                if time.time() >= deadline:
+                if time.time() >= deadline or searched >= max_work:
                     break
         return self._reached(tree)
 

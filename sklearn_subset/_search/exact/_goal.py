@@ -30,6 +30,7 @@ class Winner(NamedTuple):
 
     model: Mask
     n_coefs: int
+    loss: float
     price: float
 
     @property
@@ -76,7 +77,9 @@ class Goal:
         entry = self.pool.entries[WINNERS, 0]
         if entry[PRICE] == np.inf:
             return None
-        return Winner(self.pool.models[WINNERS, 0].copy(), int(entry[N_COEFS]), entry[PRICE])
+        return Winner(
+            self.pool.models[WINNERS, 0].copy(), int(entry[N_COEFS]), entry[LOSS], entry[PRICE]
+        )
 
     def loss(self, deviance: Floats | float) -> Floats:
         return self._family.linearised(np.maximum(deviance, self._floor), self._n_obs)

@@ -25,6 +25,8 @@ class ExactFits(NamedTuple):
     fits: Fits
     proven: Mask
     lower_bounds: Floats
+    # Sizes whose row's refit is worse than the search found, which may have hidden better models.
+    misled: Ints
 
 
 class Prover:
@@ -59,7 +61,9 @@ class Prover:
     def model(self) -> Model:
         return self._explorer.model
 
-    def prove_sizes(self, low: int, high: int, deadline: float, needed_size: int = 0) -> Proof:
+    def prove_sizes(
+        self, low: int, high: int, deadline: float, needed_size: int = 0, max_work: float = np.inf
+    ) -> Proof:
         """Find the best models of each size from `low` to `high`.
 
         However early the deadline, there are then models up to `low` and `needed_size`.
@@ -71,7 +75,9 @@ class Prover:
         goal.aim_at_sizes(wanted)
         goal.wants_redundant_terms = self._may_rank_padded_models
         bounds = np.where(wanted, self._lower, np.inf)
-        reached, proof = self._run(bounds, min(max(low, needed_size), self.max_size), deadline)
+        reached, proof = self._run(
+            bounds, min(max(low, needed_size), self.max_size), deadline, max_work
+        )
         np.maximum(self._lower, reached, out=self._lower, where=wanted)
         return proof
 
@@ -116,10 +122,14 @@ class Prover:
         if winner is not None and goal.pool.entries[winner.size, 0, N_COEFS] != winner.n_coefs:
             row = sizes.searchsorted(winner.size)
             models[row], proven[row] = winner.model, False
+            prices[row] = goal.row_prices(winner.loss, winner.n_coefs)
 
         fits = self.model.fit_all(models)
+        misled = sizes[:0]
         if not (self.model.has_updates and self.squares.reduced.gram is not None):
-            proven &= self._are_confirmed(fits, prices)
+            has_rivals = (sizes > terms.n_forced) & (sizes < len(terms))
+            misled = sizes[has_rivals & ~self._are_confirmed(fits, prices)]
+            proven &= ~np.isin(sizes, misled) & (fits.outcomes != Outcome.FAILED)
         bounds = fits.deviance.copy()
         if not proven.all():
             least = goal.row_prices.undo(lower[~proven], fits.n_coefs[~proven])
@@ -128,9 +138,9 @@ class Prover:
                 is_full = (fits.n_coefs == self.squares.rank) & (fits.outcomes != Outcome.FAILED)
                 bounds = bounds.clip(min=fits.deviance[is_full].max(initial=0))
         if terms.are_plain and self.max_size <= self.squares.rank:
-            return ExactFits(fits, proven, bounds)
+            return ExactFits(fits, proven, bounds, misled)
         rows = (sizes <= self._last_useful_size(fits, ranks == 0, winner)).nonzero()[0]
-        return ExactFits(fits.take(rows), proven[rows], bounds[rows])
+        return ExactFits(fits.take(rows), proven[rows], bounds[rows], misled)
 
     def _are_confirmed(self, fits: Fits, prices: Floats) -> Mask:
         """Mark the refits that bear out the prices that the search found by its own route."""
@@ -140,25 +150,31 @@ class Prover:
             fits.deviance + 100 * np.sqrt(fits.deviance) * np.sqrt(self.design.floor)
         )
         refitted = goal.row_prices(goal.loss(fits.deviance - noise), fits.n_coefs)
-        return (refitted <= prices * (1 + MODEL_TIE)) & (fits.outcomes != Outcome.FAILED)
+        return refitted <= prices * (1 + MODEL_TIE)
 
     def _last_useful_size(self, fits: Fits, is_leader: Mask, winner: Winner | None) -> int:
         """Once the best models span every column, larger ones only add redundant terms."""
         sizes, is_full = fits.sizes[is_leader], fits.n_coefs[is_leader] == self.squares.rank
-        last_short = sizes[~is_full].max(initial=-1)  # narrow terms may follow a wide one
-        last = sizes[sizes > last_short].min(initial=sizes[-1])
+        if self._is_ranked:  # narrow terms may still beat a wide one that spans them
+            is_full &= sizes > sizes[~is_full].max(initial=-1)
+        last = sizes[is_full].min(initial=sizes[-1])
         return int(max(last, 0 if winner is None else winner.size))
 
     @property
     def _may_rank_padded_models(self) -> bool:
-        """Where a penalty ranks the models of a size, a term that costs nothing can help one."""
-        return self._is_ranked and self.squares.has_dependence
+        """A term that adds nothing can help a model under a penalty, or make it a runner-up."""
+        has_runners_up = self._goal.pool.entries.shape[1] > 1 and not self.terms.are_plain
+        return (self._is_ranked or has_runners_up) and self.squares.has_dependence
 
     def _are_rows_enough(self, bounds: Bounds) -> bool:
         """Whether the best model by any criterion is among the best of each size, all proven."""
         terms = self.terms
         is_uncapped = terms.are_columns or bounds.max_coefs >= len(terms.columns)
-        is_regular = self.squares.rank == len(terms.columns) and is_uncapped
+        is_regular = (
+            self.squares.reduced.gram is not None
+            and self.squares.rank == len(terms.columns)
+            and is_uncapped
+        )
         return is_regular and self.has_proven(bounds)
 
     def _are_proven(self) -> Mask:
@@ -213,7 +229,9 @@ class Prover:
         n_spare = len(terms) - squares.rank
         if self._is_ranked or not terms.are_columns:
             n_constant = len(terms) - terms.owning(squares.reduced.scaling.varies[:-1]).sum()
-            n_spare = n_constant if self._is_ranked else len(terms.columns) - squares.rank
+            n_unsearched = 0 if squares.is_saturated else len(terms) - largest_size(self.design)
+            n_spare = max(n_constant, n_unsearched)
+            n_spare = n_spare if self._is_ranked else len(terms.columns) - squares.rank
         if n_spare <= 0:
             return penalty
         # On wide data, sizes past the cap on coefficients are not compared at all.
@@ -224,29 +242,33 @@ class Prover:
         least = np.minimum(criterion.size_penalty(ends[0]), criterion.size_penalty(ends[1]))
         return np.where((ends[0] <= ends[1]) & (sizes >= terms.n_forced), least, penalty)
 
-    def _run(self, bounds: Floats, needed_size: int, deadline: float) -> tuple[Floats, Proof]:
+    def _run(
+        self, bounds: Floats, needed_size: int, deadline: float, max_work: float = np.inf
+    ) -> tuple[Floats, Proof]:
         """Search for the current goal. Return the bounds that it reached, and what they prove."""
         goal = self._goal
         if not (bounds < goal.pool.limits).any():
             return goal.pool.limits.copy(), Proof()
-        reached = self._explorer.explore(self._roots(bounds), needed_size, deadline)
+        reached = self._explorer.explore(self._roots(bounds), needed_size, deadline, max_work)
         doubt = Doubt.UNCERTIFIED if (goal.unsettled < goal.pool.limits).any() else None
         if self.squares.reduced.is_blurred:
-            reached = np.minimum(reached, self._run_sharp(bounds, deadline))
+            reached = np.minimum(reached, self._run_sharp(bounds, deadline, max_work))
             doubt = doubt or Doubt.NEAR_DEPENDENCE
         gap = gap_between(reached, goal.pool.limits)
         if gap and (doubt is None or time.time() >= deadline):
             doubt = Doubt.TIME
         return np.minimum(reached, goal.pool.limits), Proof(gap, doubt if gap else None)
 
-    def _run_sharp(self, bounds: Floats, deadline: float) -> Floats:
+    def _run_sharp(self, bounds: Floats, deadline: float, max_work: float) -> Floats:
         """Search again with only exact relations counting as dependence, for bounds that hold.
 
         Whether a column that is nearly dependent counts turns on the order in which it enters.
         """
         goal, probe = self._goal, self._goal.copy()
         make_model = model_maker(self.design, self.squares.sharpened())
-        reached = Explorer(make_model, probe, 1, 0).explore(self._roots(bounds), 0, deadline)
+        reached = Explorer(make_model, probe, 1, 0).explore(
+            self._roots(bounds), 0, deadline, max_work
+        )
         for terms in probe.pool.models[probe.pool.entries[..., PRICE] < np.inf]:
             self.model.move_to(self.terms.forced)
             self.model.move_to(terms)
@@ -279,7 +301,10 @@ def largest_size(design: Design) -> int:
     """Return the most terms that a model can have without a redundant one."""
     terms, rank = design.terms, design.squares.rank
     n_exempt = terms.n_forced + len(set(terms.parents))  # these may be in without adding rank
-    return min(len(terms), rank + (n_exempt if rank < len(terms) else 0))
+    if rank == len(terms.columns):
+        return len(terms)
+    is_useful = terms.owning(design.squares.reduced.scaling.varies[:-1]) | terms.forced
+    return min(int(terms.with_parents(is_useful).sum()), rank + n_exempt)
 
 
 def _reaches(lower: Floats, prices: Floats) -> Mask:

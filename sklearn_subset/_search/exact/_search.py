@@ -33,6 +33,7 @@ from ._explorer import FEW_TERMS
 from ._goal import Winner
 from ._prover import Prover
 
+_SPARE_WORK, _SPARE_COMPILED_WORK = 100_000_000, 1_000_000_000
 _WARNINGS = {
     Doubt.UNCERTIFIED: (
         "The exact search has no proof, since some fits that might have won did not converge. "
@@ -89,8 +90,8 @@ class ExactSearch(Search):
             prover.prove_sizes(0, top, self.deadline, needed_size=size)
         self._note(prover.prove_sizes(size, size, self.deadline))
         if len(self.problem.terms) <= FEW_TERMS and not is_given:
-            prover.prove_sizes(bounds.min_size, top, self.deadline)
-        path = self._path()
+            self._prove_other_sizes()
+        path = self._path(size=size)
         require_size(self.problem, path.subsets.sizes, size)
         return Found(path, int(path.subsets.sizes.searchsorted(size)), bounds, self._proof)
 
@@ -115,7 +116,7 @@ class ExactSearch(Search):
         assert found.proof is not None
         is_quick = len(self.problem.terms) <= FEW_TERMS and not self._are_all_sizes_cheap
         if self._last_question and is_quick and found.proof.gap == 0:
-            self._prover.prove_sizes(self.bounds.min_size, self._prover.max_size, self.deadline)
+            self._prove_other_sizes()
             found = self._answer(*self._last_question)._replace(bounds=found.bounds)
         assert found.proof is not None
         if found.proof.doubt in (Doubt.TIME, Doubt.FOLDS):
@@ -154,11 +155,21 @@ class ExactSearch(Search):
             verbose=verbose,
         )
 
+    def _prove_other_sizes(self) -> None:
+        """Once the choice is proven, give the rest of a short path a fraction of a second."""
+        prover = self._prover
+        budget = _SPARE_COMPILED_WORK if prover.model.has_updates else _SPARE_WORK
+        prover.prove_sizes(self.bounds.min_size, prover.max_size, self.deadline, max_work=budget)
+
     def _top_size(self, bounds: Bounds) -> int:
         return max(int(min(bounds.max_size, bounds.max_coefs)), self.problem.terms.n_forced)
 
-    def _path(self, winner: Winner | None = None) -> Path:
-        return Path(*self._prover.result(winner))
+    def _path(self, winner: Winner | None = None, size: int | None = None) -> Path:
+        """Refit the best models. A proof for that winner or size stands only if its refit does."""
+        fits, proven, lower_bounds, misled = self._prover.result(winner)
+        if len(misled) and (size if winner is None else winner.size) in misled.tolist():
+            self._note(Proof(doubt=Doubt.NEAR_DEPENDENCE))
+        return Path(fits, proven, lower_bounds)
 
     def _answer(self, criterion: Criterion, bounds: Bounds, winner: Winner | None) -> Found:
         path = self._path(winner)

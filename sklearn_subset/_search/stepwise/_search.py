@@ -1,16 +1,18 @@
 """The stepwise searches. Until one concludes, its path is in the order visited."""
 
+import warnings
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
 
 from ..._checks import check_flag, check_number, check_option
 from ..._criteria._criterion import Criterion, is_criterion
 from ..._limits import MAX_REDUCED_COLUMNS
-from ..._models._fits import Fits, Subsets
+from ..._models._fits import Fits, Outcome, Subsets
 from ..._models._wrapped import WrappedProblem
 from ..._problem._design import Design, Problem
 from ..._typing import Floats, Mask
@@ -124,6 +126,18 @@ class Stepwise(Search):
             scores = None if path.scores is None else path.scores[:, rows]
             ordered = Path(path.subsets.take(rows), scores=scores)
         row = int((rows == found.row).argmax())
+        # If the chosen model is one of them, it is refused later, with the likely cause.
+        if (
+            isinstance(path.subsets, Fits)
+            and self.model.has_failed
+            and Outcome.FAILED not in path.subsets.outcomes[[found.row]]
+        ):
+            warnings.warn(
+                "Some fits did not converge, so the walk may have missed its best move. Look for "
+                "extreme values in X, the weights or the offset.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
         return found._replace(path=ordered, row=row, list_steps=partial(self._steps, path))
 
     def _find_start(self) -> Mask:
