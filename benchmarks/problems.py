@@ -82,3 +82,18 @@ def cases(names, seeds):
                 yield name if seed is None else f"{name}, seed {seed}", *problem
             else:
                 print(f"{name} skipped: its package is not installed")
+
+
+def simulate_family(family, n, p, rho, n_true, strength, seed):
+    """Return X and y. There are four classes, theta is 2, and survival has the event flag first."""
+    rng = np.random.default_rng(seed)
+    X = correlated(n, p, rho, rng)
+    eta = strength * spread_signal(X, n_true)
+    if family == "negative_binomial":
+        return X, rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, n)).astype(float)
+    if family == "multinomial":
+        true = X[:, np.linspace(0, p - 1, n_true).round().astype(int)]
+        logits = strength * true @ rng.choice([-1.0, 0.0, 1.0], (n_true, 4))
+        return X, (logits + rng.gumbel(size=(n, 4))).argmax(axis=1).astype(float)
+    event, censoring = rng.exponential(np.exp(-eta)), rng.exponential(2, n)
+    return X, np.column_stack([event <= censoring, np.minimum(event, censoring)])

@@ -279,7 +279,7 @@ class SubsetPath(Stored):
 
 
 def details_of(path: SubsetPath) -> Details:
-    return path._details
+    return path._details  # noqa: SLF001
 
 
 def tabulate(path: SubsetPath) -> dict[str, Any]:

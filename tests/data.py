@@ -19,6 +19,12 @@ _TABLES = {
     "crabs": ("MASS", "crabs", "BD", ["index", "CL", "CW"], []),
     "trees": ("datasets", "trees", "Volume", [], []),
     "esoph": ("datasets", "esoph", "ncases", [], []),
+    "beps": ("carData", "BEPS", "vote", ["Blair", "Hague", "Kennedy"], []),
+    "womenlf": ("carData", "Womenlf", "partic", [], []),
+    "epil": ("MASS", "epil", "y", ["base", "age", "subject"], []),
+    "snails": ("MASS", "snails", "Deaths", ["N"], []),
+    "lung": ("survival", "cancer", "status", ["inst"], []),
+    "veteran": ("survival", "veteran", "status", [], []),
     "birthwt": ("MASS", "birthwt", "low", ["bwt"], ["race"]),
     "quine": ("MASS", "quine", "Days", [], []),
     "insurance": ("MASS", "Insurance", "Claims", [], ["District"]),
@@ -41,7 +47,8 @@ def frame(name):
     rows = rows.astype(dict.fromkeys(codes, str)).reset_index(drop=True)
     if name == "insurance":
         rows["Holders"] = np.log(rows["Holders"])
-    return rows.drop(columns=response), rows[response].to_numpy(float)
+    y = rows.pop(response)
+    return rows, y.to_numpy(float if y.dtype.kind in "fi" else str)
 
 
 def raw(package, name, response):

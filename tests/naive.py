@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import statsmodels.api as sm
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, gammaln
 
 
 def least_squares(X, y, columns, weight=None, intercept=True):
@@ -136,3 +136,53 @@ def firth_logistic(A, y):
 
     options = {"xatol": 1e-9, "fatol": 1e-14, "maxiter": 20_000}
     return minimize(objective, np.zeros(A.shape[1]), method="Nelder-Mead", options=options).x
+
+
+def least(objective, n_parameters):
+    return minimize(objective, np.zeros(n_parameters), method="BFGS", options={"gtol": 1e-7}).fun
+
+
+def multinomial_misfit(X, y):
+    """Return -2 log L at its least, and the number of parameters. So do the next two."""
+    A, n_others = np.column_stack([np.ones(len(y)), X]), int(y.max())
+
+    def misfit(coef):
+        eta = np.column_stack([np.zeros(len(y)), A @ coef.reshape(-1, n_others)])
+        return 2 * np.sum(np.log(np.exp(eta).sum(axis=1)) - eta[np.arange(len(y)), y])
+
+    return least(misfit, A.shape[1] * n_others), A.shape[1] * n_others
+
+
+def negative_binomial_misfit(X, y):
+    A = np.column_stack([np.ones(len(y)), X])
+    counts = np.arange(y.max())
+
+    def misfit(parameters):
+        eta, alpha = A @ parameters[1:], (parameters[0] + 0.5) ** 2 + 1e-300  # 1 / theta
+        rising = np.append(0, np.log1p(alpha * counts).cumsum())[y]
+        return -2 * np.sum(
+            rising + y * eta - (y + 1 / alpha) * np.log1p(alpha * np.exp(eta)) - gammaln(y + 1)
+        )
+
+    return least(misfit, A.shape[1] + 1), A.shape[1] + 1
+
+
+def cox_terms(y):
+    """Return Efron's terms, with a row for each event: how much each subject counts in it."""
+    event, time = y[:, 0] > 0, y[:, 1]
+    return np.array(
+        [
+            (time >= t) - (event & (time == t)) * (rank / d)
+            for t, d in zip(*np.unique(time[event], return_counts=True), strict=True)
+            for rank in range(d)
+        ]
+    )
+
+
+def cox_misfit(X, y):
+    terms = cox_terms(y)
+
+    def misfit(coef):
+        return 2 * (np.log(terms @ np.exp(X @ coef)).sum() - y[:, 0] @ (X @ coef))
+
+    return (least(misfit, X.shape[1]) if X.size else misfit(np.zeros(0))), X.shape[1]

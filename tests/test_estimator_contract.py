@@ -17,8 +17,11 @@ from . import data
 
 DEFAULTS = [BestSubsetRegressor(), BestSubsetClassifier(), StepwiseSelector(), LassoRefit()]
 FAMILIES = [
-    *(BestSubsetRegressor(family=family) for family in ("poisson", "gamma")),
-    *(StepwiseSelector(family=family) for family in ("binomial", "poisson", "gamma")),
+    *(BestSubsetRegressor(family=family) for family in ("poisson", "negative_binomial", "gamma")),
+    *(
+        StepwiseSelector(family=family)
+        for family in ("binomial", "multinomial", "poisson", "gamma")
+    ),
 ]
 # The checks' toy data are separable, or pure noise.
 toy_data = pytest.mark.filterwarnings("ignore:The response shows separation", "ignore::UserWarning")

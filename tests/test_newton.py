@@ -124,7 +124,6 @@ def test_a_fit_that_did_not_converge_is_no_answer_and_no_bound(monkeypatch):
         best_subset_path(X, y, family="binomial")
     with pytest.raises(ValueError, match="did not converge"):
         StepwiseSelector(4, family="binomial").fit(X, y)
-    n_failing = 1
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         assert not BestSubsetClassifier(criterion="aic").fit(X, y).is_optimal_
 

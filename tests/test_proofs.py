@@ -118,8 +118,8 @@ def test_powers_that_reach_the_rounding_of_the_data(seed):
 
 
 def test_a_withheld_proof_says_why():
-    year = np.random.default_rng(0).uniform(1990, 2020, 60)
-    y = np.polynomial.Chebyshev.basis(5, (1990, 2020))(year) + 0.01 * data.noise(60, 1)[1]
+    year = np.random.default_rng(0).uniform(2005, 2020, 60)
+    y = np.polynomial.Chebyshev.basis(5, (2005, 2020))(year) + 0.01 * data.noise(60, 1)[1]
     with pytest.warns(ConvergenceWarning, match="centre a column"):
         model = BestSubsetRegressor().fit(year[:, None] ** np.arange(1, 6), y)
     assert not model.is_optimal_

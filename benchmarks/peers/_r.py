@@ -15,7 +15,7 @@ if (!requireNamespace("{package}", quietly = TRUE)) quit(status = {missing})
 suppressMessages(library({package}))
 X <- matrix(readBin("X", "double", {n} * {p}), {n}, byrow = TRUE)
 colnames(X) <- paste0("x", seq_len({p}) - 1)
-y <- readBin("y", "double", {n})
+y <- drop(matrix(readBin("y", "double", {n} * {n_responses}), {n}, byrow = TRUE))
 {setup}
 times <- c()
 while (sum(times) < {repeat_for}) {{
@@ -37,6 +37,7 @@ def run(package, X, y, call, result="NULL", setup="", timeout=300):
         missing=_MISSING,
         n=n,
         p=p,
+        n_responses=y.size // n,
         setup=setup,
         repeat_for=REPEAT_FOR,
         call=call,

@@ -1,4 +1,4 @@
-"""What folds, frames, constraints, a second core and start-up cost, against the plain call."""
+"""What folds, frames, gaps, constraints, a second core and start-up cost."""
 
 import os
 import subprocess
@@ -72,6 +72,24 @@ def folds_and_frames(seeds):
             yield cost(label, f"{library.__name__} frame", timing, "array", base)
 
 
+def gaps(seeds):
+    for n, p, n_with_gaps in ((400, 10, 3), (20000, 200, 20), (20000, 50, 50)):
+        X, y = simulate(n, p, 0.5, 5, 1, seeds[-1])
+        is_gap = np.random.default_rng(seeds[-1]).random(X.shape) < 0.02
+        is_gap[:, n_with_gaps:] = False
+        numbers = pd.DataFrame(X).add_prefix("x")
+        for kind, extra in (
+            ("numbers", {}),
+            ("and a factor", {"g": np.tile(list("uvwx"), n // 4)}),
+        ):
+            whole, holed = numbers.assign(**extra), numbers.mask(is_gap).assign(**extra)
+            base = measure(partial(StepwiseSelector().fit, whole, y))
+            for missing in ("indicator", "drop"):
+                timing = measure(partial(StepwiseSelector(missing=missing).fit, holed, y))
+                label = f"{n} x {p} {kind}, gaps in {n_with_gaps}"
+                yield cost(label, f"forward, {missing}", timing, "no gaps", base)
+
+
 def constraints(seeds):
     options = {
         "25 terms": {"feature_groups": np.append(np.arange(30) // 2, np.arange(15, 25))},
@@ -109,5 +127,6 @@ def two_cores(seeds):
 def rows(seeds):
     yield from start_up()
     yield from folds_and_frames(seeds)
+    yield from gaps(seeds)
     yield from constraints(seeds)
     yield from two_cores(seeds)

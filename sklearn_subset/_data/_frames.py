@@ -142,7 +142,8 @@ def refuse_total_row(table: Frame | Matrix, y: np.ndarray) -> None:
 
 def _ends_in_total(values: np.ndarray) -> bool:
     last, total = float(values[-1]), float(np.nansum(values[:-1], dtype=np.float64))
-    return abs(last - total) < 1e-4 * abs(total) and np.count_nonzero(values) > _MIN_TOTALLED_ROWS
+    has_parts = bool(np.count_nonzero(values) > _MIN_TOTALLED_ROWS)
+    return has_parts and abs(last - total) < 1e-4 * abs(total)
 
 
 class _Codes(dict[Any, int]):

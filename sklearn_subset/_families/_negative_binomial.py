@@ -89,7 +89,7 @@ class ProfileLoss(Loss):
         return self._at(math.inf).null_intercept()
 
     def deviance(self, eta: Floats) -> float:
-        return self._deviance_at(eta, self._theta(eta))
+        return self.deviance_at(eta, self._theta(eta))
 
     def expand(self, eta: Floats) -> Expansion:
         return self._at(self._theta(eta)).expand(eta)
@@ -101,7 +101,7 @@ class ProfileLoss(Loss):
         return {"theta": self._theta(eta)}
 
     def held_out_deviance(self, eta: Floats, test: Observations, test_eta: Floats) -> float:
-        return ProfileLoss(test)._deviance_at(test_eta, self._theta(eta))
+        return ProfileLoss(test).deviance_at(test_eta, self._theta(eta))
 
     def sections(self, eta: Floats) -> "ThetaSections":
         """Place knots so that chords between them cost little where the deviance is low."""
@@ -140,7 +140,7 @@ class ProfileLoss(Loss):
     def _at(self, theta: float) -> RowLoss:
         return RowLoss(KnownTheta(theta), self._observations)
 
-    def _deviance_at(self, eta: Floats, theta: float) -> float:
+    def deviance_at(self, eta: Floats, theta: float) -> float:
         return self._at(theta).deviance(eta) + (
             0.0 if math.isinf(theta) else float(self.own_part(theta))
         )
@@ -165,7 +165,7 @@ class ProfileLoss(Loss):
         if not shares @ excess > 0:
             return math.inf
         theta = self._descend(mean, float(shares @ mean**2 / (shares @ excess)))
-        return min(theta, math.inf, key=lambda theta: self._deviance_at(eta, theta))
+        return min(theta, math.inf, key=lambda theta: self.deviance_at(eta, theta))
 
     def _descend(self, mean: Floats, theta: float) -> float:
         """Run Newton's method in log theta, within a bracket that shrinks."""

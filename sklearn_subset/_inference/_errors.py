@@ -56,7 +56,7 @@ def coefficient_table(
     coefs = np.atleast_2d(
         family.contrasts(np.append(np.asarray(intercept)[..., None], coefs, axis=-1))
     )
-    std_error = errors.standard_errors.reshape(len(coefs), -1)
+    std_error: Floats = errors.standard_errors.reshape(len(coefs), -1)
     n_intercepts = std_error.shape[1] - len(errors.columns)
     places = np.append(np.zeros(n_intercepts, dtype=np.int64), errors.columns + 1)
     std_error, places = std_error[:, places.argsort()].ravel(), np.sort(places)

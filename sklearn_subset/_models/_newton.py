@@ -68,7 +68,7 @@ class Hessian(NamedTuple):
     def covariance(self, to_other: Floats | None = None) -> Floats:
         """Return the inverse Hessian for the original coefficients, or for a map of them."""
         size = len(self.root)
-        change = np.eye(size)
+        change: Floats = np.eye(size)
         if self.to_original is not None:
             change = np.kron(np.eye(size // len(self.to_original)), self.to_original)
         change = change if to_other is None else change @ to_other.T

@@ -11,8 +11,9 @@ version_of <- function(package) packageDescription(package)$Version
 # Returns the predictors X and the response y. Text columns and `codes` become unordered factors.
 read_table <- function(name, response, unused = NULL, codes = NULL) {
   folder <- commandArgs(trailingOnly = TRUE)[1]
-  rows <- na.omit(read.csv(file.path(folder, paste0(name, ".csv"))))
-  X <- rows[setdiff(names(rows), c(response, unused))]
+  rows <- read.csv(file.path(folder, paste0(name, ".csv")))
+  rows <- na.omit(rows[setdiff(names(rows), unused)])
+  X <- rows[setdiff(names(rows), response)]
   for (column in names(X)) {
     if (is.character(X[[column]]) || column %in% codes) {
       text <- as.character(X[[column]])

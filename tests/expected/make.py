@@ -1,7 +1,7 @@
 """Rewrite the JSON files in this folder, without using sklearn_subset.
 
 Run ``python -m tests.expected.make`` from the root of the repository. It needs mpmath, the test
-dependencies, and R with leaps, glmnet and MASS.
+dependencies, and R with leaps, glmnet, MASS, nnet and survival.
 """
 
 import json
@@ -15,10 +15,12 @@ from sklearn.datasets import load_diabetes
 from . import precise
 
 HERE = Path(__file__).parent
-R_SCRIPTS = ["leaps", "glm", "step", "relaxed"]
+R_SCRIPTS = ["leaps", "glm", "step", "relaxed", "families"]
 TABLES = {
     "ISLR": ["Credit", "Hitters"],
-    "MASS": ["birthwt", "Cars93", "cement", "crabs", "Insurance", "quine"],
+    "MASS": ["birthwt", "Cars93", "cement", "crabs", "epil", "Insurance", "quine", "snails"],
+    "carData": ["BEPS", "Womenlf"],
+    "survival": ["cancer", "veteran"],
     "datasets": ["esoph", "longley", "swiss", "trees"],
 }
 

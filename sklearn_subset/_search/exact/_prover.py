@@ -11,6 +11,7 @@ from ..._models import model_maker
 from ..._models._fits import Fits, Outcome
 from ..._models._model import Model
 from ..._problem._design import Design
+from ..._problem._squares import Squares
 from ..._tolerances import EXACT_FIT_SLACK, MODEL_TIE, REFIT_SLACK
 from ..._typing import Floats, Ints, Mask
 from .._bounds import Bounds
@@ -43,19 +44,23 @@ class Prover:
         verbose: int = 0,
     ) -> None:
         self.design, self.terms, self.squares = design, design.terms, design.squares
-        self.max_size = min(max_size, largest_size(design))
+        self.max_size = min(max_size, largest_size(self.squares))
+        # Larger models cannot be fitted, but under near dependence they may stand against a proof.
+        self._top = self.max_size
+        if self.squares.reduced.is_blurred:
+            self._top = min(max_size, largest_size(self._sharp_squares))
         # A bound prices a model as if each term added a column, even past the rank.
         reduced = self.squares.reduced
         most_columns = len(self.terms.columns) if reduced.is_blurred else reduced.max_rank
-        self._most_coefs = most_columns + self.max_size + 1
+        self._most_coefs = most_columns + self._top + 1
         self._is_ranked = ranking is not None
         prices = Prices.free(self._most_coefs + 1)
         if ranking is not None:
             prices = ranking.ranking_prices(self._most_coefs)
-        self._goal = Goal(design, self.max_size, n_best, prices)
+        self._goal = Goal(design, self._top, n_best, prices)
         self._explorer = Explorer(model_maker(design), self._goal, n_jobs, verbose)
         # By size: a price in the ranking that no model outside the pool beats.
-        self._lower = np.full(self.max_size + 1, prices(self._goal.pool.floor, 0))
+        self._lower = np.full(self._top + 1, prices(self._goal.pool.floor, 0))
 
     @property
     def model(self) -> Model:
@@ -69,7 +74,7 @@ class Prover:
         However early the deadline, there are then models up to `low` and `needed_size`.
         """
         goal, wanted = self._goal, ~self._are_proven()
-        wanted[: max(low, self.terms.n_forced)] = wanted[high + 1 :] = False
+        wanted[: max(low, self.terms.n_forced)] = wanted[min(high, self.max_size) + 1 :] = False
         if not wanted.any():
             return Proof()
         goal.aim_at_sizes(wanted)
@@ -87,7 +92,7 @@ class Prover:
         """Find the best model by a criterion, which must be the ranking if there is one."""
         if self._are_rows_enough(bounds):
             return None, Proof()
-        goal, sizes = self._goal, np.arange(self.max_size + 1)
+        goal, sizes = self._goal, np.arange(self._top + 1)
         penalty = criterion.size_penalty(sizes)
         penalty[: bounds.min_size] = penalty[bounds.max_size + 1 :] = np.inf
         proof = self._prove_penalty(criterion, penalty, bounds, deadline)
@@ -106,7 +111,9 @@ class Prover:
         return winner, proof
 
     def has_proven(self, bounds: Bounds) -> bool:
-        return bool(self._are_proven()[bounds.min_size : bounds.max_size + 1].all())
+        return bool(
+            self._are_proven()[bounds.min_size : min(bounds.max_size, self.max_size) + 1].all()
+        )
 
     def warm_start(self, needed_size: int, deadline: float) -> None:
         self._explorer.warm_start(needed_size, deadline)
@@ -208,6 +215,10 @@ class Prover:
         return proof
 
     @cached_property
+    def _sharp_squares(self) -> Squares:
+        return self.squares.sharpened()
+
+    @cached_property
     def _coefs_by_size(self) -> tuple[Ints, Ints]:
         """The fewest and the most coefficients that a candidate of each size can have."""
         terms, squares = self.terms, self.squares
@@ -216,7 +227,7 @@ class Prover:
         widths = np.sort(usable[~terms.forced])
         if terms.are_plain:
             widths = np.ones_like(widths)
-        n_more = (np.arange(self.max_size + 1) - terms.n_forced).clip(0)
+        n_more = (np.arange(self._top + 1) - terms.n_forced).clip(0)
         fewest, most = (np.append(0, order.cumsum())[n_more] for order in (widths, widths[::-1]))
         if squares.has_dependence and not terms.are_plain:
             fewest = np.zeros_like(fewest)
@@ -229,7 +240,7 @@ class Prover:
         n_spare = len(terms) - squares.rank
         if self._is_ranked or not terms.are_columns:
             n_constant = len(terms) - terms.owning(squares.reduced.scaling.varies[:-1]).sum()
-            n_unsearched = 0 if squares.is_saturated else len(terms) - largest_size(self.design)
+            n_unsearched = 0 if squares.is_saturated else len(terms) - largest_size(squares)
             n_spare = max(n_constant, n_unsearched)
             n_spare = n_spare if self._is_ranked else len(terms.columns) - squares.rank
         if n_spare <= 0:
@@ -265,11 +276,13 @@ class Prover:
         Whether a column that is nearly dependent counts turns on the order in which it enters.
         """
         goal, probe = self._goal, self._goal.copy()
-        make_model = model_maker(self.design, self.squares.sharpened())
+        make_model = model_maker(self.design, self._sharp_squares)
         reached = Explorer(make_model, probe, 1, 0).explore(
             self._roots(bounds), 0, deadline, max_work
         )
         for terms in probe.pool.models[probe.pool.entries[..., PRICE] < np.inf]:
+            if terms.sum() > self.max_size:
+                continue
             self.model.move_to(self.terms.forced)
             self.model.move_to(terms)
             if (
@@ -297,13 +310,13 @@ class Prover:
         ]
 
 
-def largest_size(design: Design) -> int:
+def largest_size(squares: Squares) -> int:
     """Return the most terms that a model can have without a redundant one."""
-    terms, rank = design.terms, design.squares.rank
+    terms, rank = squares.terms, squares.rank
     n_exempt = terms.n_forced + len(set(terms.parents))  # these may be in without adding rank
     if rank == len(terms.columns):
         return len(terms)
-    is_useful = terms.owning(design.squares.reduced.scaling.varies[:-1]) | terms.forced
+    is_useful = terms.owning(squares.reduced.scaling.varies[:-1]) | terms.forced
     return min(int(terms.with_parents(is_useful).sum()), rank + n_exempt)
 
 

@@ -112,6 +112,12 @@ class ExactSearch(Search):
         search = partial(_search_fold, sizes.capped_bounds(self.problem), options)
         return Plan(search, self.design.family.is_least_squares, self.deadline)
 
+    def candidates(self, bounds: Bounds) -> Candidates:
+        """Find the best model of each size, as a fold must."""
+        prover = self._new_prover(self._top_size(bounds))
+        proof = prover.prove_sizes(bounds.min_size, prover.max_size, self.deadline)
+        return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
+
     def conclude(self, found: Found) -> Found:
         assert found.proof is not None
         is_quick = len(self.problem.terms) <= FEW_TERMS and not self._are_all_sizes_cheap
@@ -201,10 +207,7 @@ def check_time_limit(time_limit: float | None) -> None:
 
 def _search_fold(bounds: Bounds, options: ExactOptions, fold: Fold, deadline: float) -> Candidates:
     assert isinstance(fold.problem, Design)
-    search = ExactSearch(fold.problem, Sizes(), options, deadline)
-    prover = search._new_prover(search._top_size(bounds))
-    proof = prover.prove_sizes(bounds.min_size, prover.max_size, deadline)
-    return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
+    return ExactSearch(fold.problem, Sizes(), options, deadline).candidates(bounds)
 
 
 def _start_clock(time_limit: float | None) -> float:
