@@ -346,3 +346,9 @@ def test_bad_survival_times(change, message):
     X, y = simulate("cox")
     with pytest.raises(ValueError, match=message):
         exact("cox").fit(X, change(y))
+
+
+def test_a_cox_summary_counts_events():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((40, 2)), np.column_stack([rng.random(40), np.arange(40) < 25])
+    assert StepwiseSelector(family="cox").fit(X, y).summary().title.endswith("(cox), 25 events")

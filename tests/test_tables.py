@@ -310,3 +310,14 @@ def test_zero_weights_with_leave_one_out():
     weighted, deleted = clone(model).fit(X, y, sample_weight=weight), model.fit(X[4:], y[4:])
     assert_allclose(weighted.cv_results_["mean_test_score"], deleted.cv_results_["mean_test_score"])
     assert_array_equal(weighted.support_, deleted.support_)
+
+
+def test_short_codes_with_a_mark_are_a_factor_unless_it_is_a_slip():
+    children = np.tile(["0", "1", "2", "3+"], 10).astype(object)
+    y = np.tile([0.0, 5, 1, 9], 10) + np.linspace(0, 0.1, 40)
+    model = StepwiseSelector().fit(pd.DataFrame({"children": children}), y)
+    assert model.coef_names_.tolist() == ["children_1", "children_2", "children_3+"]
+    children[children == "3+"] = "10"
+    children[19] = "1O"
+    with pytest.raises(ValueError, match="mostly holds numbers; one value is '1O'"):
+        StepwiseSelector().fit(pd.DataFrame({"children": children}), y)

@@ -20,6 +20,7 @@ _DATE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _CODE = re.compile(r"\d{1,2}")
+_MARKED_CODE = re.compile(r"\d{1,2}(?:\+|[A-Za-z]{1,2})")  # such as 3+ or 2b
 _MARKERS = {"?", "-", "--", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"}
 _MAX_CODES = 12
 _MEASURE = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:\s?[^\W\d]{1,4}(?:/\w{1,4})?)?")  # such as 1.25 kg
@@ -67,8 +68,7 @@ def _diagnose(counts: Counter[Any], values: list[Any]) -> str | None:
     if most_match(_DATE):
         date = next(filter(_DATE.fullmatch, levels))
         return f"holds dates, such as {date!r}. Convert them to numbers (days since a start, say)."
-    # A reader turns bare digits into numbers, so "1", "2", "3" were made text on purpose.
-    are_codes = len(levels) <= _MAX_CODES and all(_CODE.fullmatch(str(v)) for v in counts)
+    are_codes = len(levels) <= _MAX_CODES and all(_is_code(*item) for item in counts.items())
     if not are_codes and most_match(_NUMBER):
         return _describe_numbers(max(counts, key=_oddness), counts, values)
     measures = list(filter(_MEASURE.fullmatch, levels))
@@ -94,6 +94,11 @@ def _diagnose(counts: Counter[Any], values: list[Any]) -> str | None:
                 "cast the column to a categorical type."
             )
     return None
+
+
+def _is_code(value: Any, count: int) -> bool:
+    """A reader turns bare digits into numbers, so "1" is text on purpose. A lone "1O" is a slip."""
+    return bool(_CODE.fullmatch(str(value)) or (count > 1 and _MARKED_CODE.fullmatch(str(value))))
 
 
 def _describe_numbers(odd: Any, counts: Counter[Any], values: list[Any]) -> str:

@@ -125,8 +125,10 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
             It prints as text, and shows as HTML in a notebook.
         """
         check_is_fitted(self)
-        title = f"{type(self).__name__} ({self._kind}), {self.n_obs_:,.10g} observations"
-        errors = None if self._details.linear is None else self._errors
+        linear = self._details.linear
+        unit = "observations" if linear is None else linear.sample.family.unit
+        title = f"{type(self).__name__} ({self._kind}), {self.n_obs_:,.10g} {unit}"
+        errors = None if linear is None else self._errors
         cv_results = getattr(self, "cv_results_", None)
         return summarise(
             Fitted(

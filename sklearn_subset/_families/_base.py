@@ -39,6 +39,7 @@ class Family(ABC):
     # Whether a held-out row's deviance needs only its own y and linear predictor.
     scores_by_row = True
     ratio_name: str | None = None  # the summary's name for exp(coefficient), if it shows that
+    unit = "observations"  # what `observed` marks
     parameter_names: tuple[str, ...] = ()  # of what a loss estimates besides the coefficients
 
     # Reading y

@@ -25,6 +25,7 @@ class Cox(Family):
     can_separate = True
     scores_by_row = False
     ratio_name = "hazard_ratio"
+    unit = "events"
     parameter_names = ("event_times", "log_cumulative_hazard")
 
     def read(self, y: np.ndarray, weight: Floats | None) -> Response:
