@@ -2,8 +2,8 @@
 A table as it comes
 ===================
 
-House prices in Ames: 79 columns of numbers and text, with gaps and rare levels. Nothing is filled in
-or coded by hand.
+House prices in Ames: 79 columns of numbers and text, with gaps and rare levels. Nothing is filled
+in or coded by hand.
 """
 
 import matplotlib.pyplot as plt

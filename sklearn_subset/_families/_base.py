@@ -44,6 +44,9 @@ class Family(ABC):
 
     # Reading y
 
+    def check_names(self, y: Any) -> None:  # noqa: B027
+        """Refuse a y, as the user gave it, whose column names belie the way it would be read."""
+
     def suited_to(self, y: np.ndarray) -> "Family":
         """Return the family that fits this y, which may be a special case of this one."""
         return self

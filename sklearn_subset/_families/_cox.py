@@ -28,6 +28,15 @@ class Cox(Family):
     unit = "events"
     parameter_names = ("event_times", "log_cumulative_hazard")
 
+    def check_names(self, y: Any) -> None:
+        names = y.dtype.names or () if isinstance(y, np.ndarray) else getattr(y, "columns", ())
+        for name in names:
+            if str(name).lower() in ("censored", "is_censored"):
+                raise ValueError(
+                    f"y has a column {name!r}, but its flag must be true or 1 at an event. Turn it "
+                    "round if it marks the censored rows, and name it 'event'."
+                )
+
     def read(self, y: np.ndarray, weight: Floats | None) -> Response:
         columns = [y[field] for field in y.dtype.names] if y.dtype.names else list(y.T)
         if len(columns) != 2 or columns[0].ndim != 1:

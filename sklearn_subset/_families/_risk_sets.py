@@ -38,6 +38,12 @@ def _log_add(a: float, b: float) -> float:
     return max(a, b) + np.log1p(np.exp(-abs(a - b)))
 
 
+@helper
+def _mix(a: float, a_share: float, b: float, b_share: float) -> float:
+    """Average two values so that equal ones stay exact: rounding would pass for a contrast."""
+    return a + b_share * (b - a) if a_share > b_share else b + a_share * (a - b)
+
+
 @kernel
 def weigh(
     timeline: Timeline, log_risk: Floats, row_odds: Floats, group_odds: Floats, group_risk: Floats
@@ -79,13 +85,13 @@ def average(
                 merges.row_old[position],
             )
             if timeline.is_event[position]:
-                contrasts[i, position], tied = value - tied, old * tied + new * value
+                contrasts[i, position], tied = value - tied, _mix(tied, old, value, new)
             else:
-                contrasts[i, position], at_risk = value - at_risk, old * at_risk + new * value
+                contrasts[i, position], at_risk = value - at_risk, _mix(at_risk, old, value, new)
             group = timeline.closes[position]
             if group != NO_GROUP:
                 survivors[i, group], events[i, group] = at_risk, tied
-                at_risk = merges.group_old[group] * at_risk + merges.group_new[group] * tied
+                at_risk = _mix(at_risk, merges.group_old[group], tied, merges.group_new[group])
 
 
 @kernel

@@ -141,7 +141,8 @@ def split_inference(
         The level of the intervals.
     groups : array-like of shape (n_samples,), default=None
         Labels of groups of related rows. Each group falls in one part, and the standard errors
-        are cluster-robust, which takes a few dozen groups to be reliable.
+        are cluster-robust, which takes a few dozen groups to be reliable. For g groups and k
+        coefficients, their squares are multiplied by g (n - 1) / ((g - 1) (n - k)).
     sample_weight : array-like of shape (n_samples,), default=None
         Weights for the selection and the refit.
     random_state : int or RandomState, default=None

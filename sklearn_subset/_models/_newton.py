@@ -31,6 +31,8 @@ from ._fits import Outcome
 _MAX_STEPS = 400
 _MAX_HALVINGS = 60
 _LONGEST_DRIFT = 30  # the furthest that is tried once the whole step has failed
+_LONG_STEP = 1e3  # in coefficients; the rounding of a shorter one is not worth measuring
+_MAX_ROUNDING_SHARE = 1e-4  # of a step's gain
 _MAX_POLISHES = 8  # steps that gain nothing, after which their drift is rounding
 
 
@@ -54,6 +56,14 @@ class Hessian(NamedTuple):
             columns, to_original = orthogonalise(original, expansion)
             matrix = expansion.hessian(columns)
         return cls(columns, to_original, *factorise(matrix))
+
+    def damped(self, expansion: Expansion, weight: Floats) -> "Hessian":
+        """Give every row a trace of curvature, so that rounding cannot move it far."""
+        least = EPS * weight * np.max(expansion.row_curvature / weight)
+        trace = densify((self.columns * least) @ self.columns.T)
+        ridge = np.kron(np.eye(len(self.root) // len(trace)), trace)
+        root, _ = factorise(expansion.hessian(self.columns) + ridge)
+        return self._replace(root=root, is_exact=False)
 
     def solve(self, right: Floats) -> Floats:
         """Solve for one flat right-hand side, or for one in each column."""
@@ -121,6 +131,11 @@ def fit_model(columns: Matrix, loss: Loss, floor: float, guess: Floats, null: Fl
             step = hessian.step_for(expansion.score)
             drift = float(expansion.drift(step.shift))
             enough = NEWTON_PRECISION * point.deviance + 0.01 * floor
+            allowed = max(enough, _MAX_ROUNDING_SHARE * min(step.gain, point.deviance))
+            if drift > RUNAWAY_DRIFT and _is_rounding(columns, expansion, step, allowed):
+                hessian = hessian.damped(expansion, loss.weight)
+                step = hessian.step_for(expansion.score)
+                drift = float(expansion.drift(step.shift))
             is_spent = step.gain <= enough or drift <= ROUNDING
             if hessian.is_exact and drift <= RUNAWAY_DRIFT:  # a step so short is sure to help
                 n_polishes += is_spent
@@ -180,6 +195,18 @@ def _start(columns: Matrix, loss: Loss, guess: Floats, null: Floats) -> tuple[_P
         eta = loss.offset + shift
         points.append(_Point(coef, eta, loss.deviance(eta)))
     return min(points, key=lambda point: point.deviance), hessian
+
+
+def _is_rounding(columns: Matrix, expansion: Expansion, step: Step, allowed: float) -> bool:
+    """Whether a step is so long that it would leave the columns' span, and fit their rounding.
+
+    That happens along a direction that only rows with next to no curvature can feel.
+    """
+    lengths = np.abs(step.coef)
+    if not lengths.max(initial=0) > _LONG_STEP:
+        return False
+    error = EPS * np.vdot(lengths @ abs(columns), np.abs(expansion.score))
+    return bool(error > allowed)
 
 
 def _moved(loss: Loss, point: _Point, step: Step, length: float) -> _Point:

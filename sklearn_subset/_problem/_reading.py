@@ -36,6 +36,7 @@ def read_design(
     if not family.has_intercept:  # a constant cancels, so it is free whatever the user says
         check_flag("fit_intercept", options.fit_intercept)
         options = options._replace(fit_intercept=True)
+    family.check_names(y)
     problem, rows = read_coded(X, y, sample_weight, options)
     family = family.suited_to(problem.y)
     if options.offset is not None and not family.takes_offset:

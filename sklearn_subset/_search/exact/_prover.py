@@ -154,7 +154,7 @@ class Prover:
         goal = self._goal
         # Rounding goes with the deviance and, near an exact fit, with its square root.
         noise = REFIT_SLACK * (
-            fits.deviance + 100 * np.sqrt(fits.deviance) * np.sqrt(self.design.floor)
+            fits.deviance + 100 * np.sqrt(fits.deviance.clip(0)) * np.sqrt(self.design.floor)
         )
         refitted = goal.row_prices(goal.loss(fits.deviance - noise), fits.n_coefs)
         return refitted <= prices * (1 + MODEL_TIE)
