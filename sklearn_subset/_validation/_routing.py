@@ -109,10 +109,13 @@ def _takes_weights(scoring: Any) -> bool:
     if scoring is None:
         return True
     scorer = get_scorer(scoring)
-    if not hasattr(scorer, "get_metadata_routing"):
+    if not hasattr(scorer, "_accept_sample_weight"):
         return WEIGHT in signature(scorer).parameters or _takes_anything(scorer)
-    requests = scorer.get_metadata_routing().score.requests
-    return WEIGHT in requests and (not is_routing() or requests[WEIGHT] in (None, True))
+    request = scorer.get_metadata_routing().score.requests.get(WEIGHT)
+    if request is None or not is_routing():
+        # GridSearchCV asks the same way: nothing public says what a scorer's metric takes.
+        return scorer._accept_sample_weight()  # noqa: SLF001
+    return request is True
 
 
 def _takes_anything(function: Any) -> bool:
