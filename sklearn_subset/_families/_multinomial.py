@@ -124,7 +124,9 @@ class MultinomialExpansion(Expansion):
         return self.loss.weight * np.sum(self.chances * self._complements, axis=0)
 
     def times(self, shifts: Floats) -> Floats:
-        return self._changes(shifts)[..., 1:, :] * (self.loss.weight * self.chances[1:])
+        product = shifts - self._mean(shifts)
+        product *= self.loss.weight * self.chances[1:]
+        return product
 
     def hessian(self, columns: Matrix) -> Floats:
         chances, n_columns = self.chances[1:], columns.shape[0]
@@ -159,13 +161,13 @@ class MultinomialExpansion(Expansion):
             slopes[a] = shared[a] - 2 * np.sum(shared * chances, axis=0)
         return self.times(slopes) / 2
 
-    def _changes(self, shifts: Floats) -> Floats:
-        """Return the share by which a shift changes each class's chance, to first order."""
-        mean = np.einsum("...ki,ki->...i", shifts, self.chances[1:])[..., None, :]
-        return np.concatenate([-mean, shifts - mean], axis=-2)
+    def _mean(self, shifts: Floats) -> Floats:
+        return np.einsum("...ki,ki->...i", shifts, self.chances[1:])[..., None, :]
 
     def _sizes(self, shifts: Floats) -> Floats:
-        sizes = np.abs(self._changes(shifts))
+        """Return the share by which a shift changes each class's chance, to first order."""
+        mean = self._mean(shifts)
+        sizes = np.abs(np.concatenate([mean, shifts - mean], axis=-2))
         return sizes if self.chances.all() else np.where(self.chances > 0, sizes, 0)
 
 

@@ -17,7 +17,7 @@ from ._model import Outlook, Trial, Uncertainty, toggled
 from ._move_bounds import bound_entries, bound_exits
 from ._newton import Hessian, Solution, fit_model
 
-_BLOCK_VALUES = 2**21
+_BLOCK_VALUES = 2**17  # so that a batch of shifts stays in the cache
 _CACHED_VALUES = 2**22
 
 
