@@ -22,6 +22,7 @@ from .._criteria._criterion import check_criterion
 from .._criteria._sample import Sample
 from .._data import _dask
 from .._data._tables import column_names, count_rows, take
+from .._families import Family
 from .._inference._errors import estimate_errors
 from .._models._fits import Subsets
 from .._path import Details, SubsetPath, details_of
@@ -255,8 +256,12 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
         return details_of(self.path_)
 
     @property
+    def _family(self) -> Family:
+        return self._details.fits.sample.family
+
+    @property
     def _kind(self) -> str:
-        return self._details.fits.sample.family.name
+        return self._family.name
 
     @property
     def _family_parameters(self) -> dict[str, Any]:
@@ -267,10 +272,8 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
     def _accept(self, search: Search, decision: Decision) -> None:
         found, problem, sample = decision.found, search.problem, None
         if isinstance(problem, Design):
-            sample, self._errors = (
-                search.sample,
-                estimate_errors(problem, search.model, found.model),
-            )
+            sample = search.sample
+            self._errors = estimate_errors(problem, search.model, found.model)
         self.choice_ = decision.choice
         if decision.cv_results is not None:
             self.cv_results_ = decision.cv_results

@@ -146,10 +146,6 @@ class SubsetPredictor(SubsetEstimator):
         default = ModelOptions().family
         return FAMILIES.get(str(getattr(self, "family", default)), FAMILIES[default])
 
-    @property
-    def _family(self) -> Family:
-        return self._details.fits.sample.family
-
     def _code(self, X: Table) -> Coded:
         check_is_fitted(self)
         layout, effects = self._details.layout, self._details.effects(self.best_index_)

@@ -106,19 +106,19 @@ class Candidates:
         options = self.options
         if options.feature_groups is not None:
             raise ValueError("Give formula or feature_groups, not both: each defines the terms.")
-        excluded = listed(options.exclude)
-        is_feature = [self._lookup.has(entry) or not isinstance(entry, str) for entry in excluded]
-        unused = self._lookup.find(
-            "exclude", [e for e, f in zip(excluded, is_feature, strict=True) if f]
-        )
+        excluded_features, excluded_effects = [], []
+        for entry in listed(options.exclude):
+            if self._lookup.has(entry) or not isinstance(entry, str):
+                excluded_features.append(entry)
+            else:
+                excluded_effects.append(entry)
+        unused = self._lookup.find("exclude", excluded_features)
         formula = parse_formula(
             options.formula, self.features, unused + offsets, options.fit_intercept
         )
 
         lookup = _lookup_of(formula)
-        barred = lookup.find(
-            "exclude", [e for e, f in zip(excluded, is_feature, strict=True) if not f]
-        )
+        barred = lookup.find("exclude", excluded_effects)
         barred += [
             e for e in range(lookup.names.count) if set(formula.features_of(e)) & set(unused)
         ]
