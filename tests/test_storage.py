@@ -33,12 +33,27 @@ def assert_same(found, stored):
         assert found == stored
 
 
+def is_within(old_line, line):
+    words = iter(line.split())
+    return all(word in words for word in old_line.split())
+
+
+def assert_says_as_much(text, stored):
+    """A summary that is made today has more lines and columns, but every old word, in order."""
+    lines = iter(text.splitlines())
+    for old_line in stored.splitlines():
+        assert any(is_within(old_line, line) for line in lines), old_line
+
+
 @pytest.mark.parametrize("name", cases.CASES)
 def test_pickles_of_format_1(name):
     loaded, stored = pickle.loads(cases.pickle_file(name).read_bytes()), dict(RESULTS[name])
     stored.pop("repr", None)  # which lists every parameter, new ones too
-    assert_same(cases.observe(name, loaded), stored)
-    assert_same(cases.observe(name, pickle.loads(pickle.dumps(loaded))), stored)
+    summary = stored.pop("summary") if cases.CASES[name].kind == "estimator" else ""
+    for each in (loaded, pickle.loads(pickle.dumps(loaded))):
+        found = cases.observe(name, each)
+        assert_same(found, stored)
+        assert_says_as_much(found.get("summary", ""), summary)
 
 
 def test_an_old_estimator_can_be_refitted():

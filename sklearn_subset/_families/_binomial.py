@@ -18,6 +18,7 @@ class Binomial(RowFamily):
     name = "binomial"
     is_classifier = True
     can_separate = True
+    ratio_name = "odds_ratio"
 
     def read(self, y: np.ndarray, weight: Floats | None) -> Response:
         if are_proportions(y):

@@ -12,6 +12,7 @@ class Gamma(LogLink):
     requirement = "positive values only"
     has_dispersion = True
     n_extra_parameters = 1
+    ratio_name = "mean_ratio"
 
     def admits(self, y: Floats) -> bool:
         return bool(y.min() > 0)

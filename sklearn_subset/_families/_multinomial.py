@@ -25,6 +25,7 @@ class Multinomial(Family):
     name = "multinomial"
     is_classifier = True
     can_separate = True
+    ratio_name = "odds_ratio"
     takes_offset = False
 
     def suited_to(self, y: np.ndarray) -> Family:

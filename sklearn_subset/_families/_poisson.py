@@ -12,6 +12,7 @@ class Poisson(LogLink):
     name = "poisson"
     requirement = "no negative values and at least one positive value"
     can_separate = True
+    ratio_name = "rate_ratio"
 
     def admits(self, y: Floats) -> bool:
         return bool(y.min() >= 0 and y.max() > 0)
