@@ -27,6 +27,14 @@ SIMULATED = {
     "square": (2000, 1000, 0.5, 30, 1),
 }
 
+# name: as above, but with the true predictors' coefficient last
+PENALISED = {
+    "mid": (500, 100, 0.35, 5, 0.6),
+    "wide": (200, 10_000, 0.35, 10, 0.8),
+    "tall": (20_000, 200, 0.5, 20, 0.15),
+    "square": (2000, 1000, 0.5, 30, 0.25),
+}
+
 
 def correlated(n, p, rho, rng):
     shocks = rng.standard_normal((n, p))
@@ -89,6 +97,12 @@ def simulate_family(family, n, p, rho, n_true, strength, seed):
     rng = np.random.default_rng(seed)
     X = correlated(n, p, rho, rng)
     eta = strength * spread_signal(X, n_true)
+    if family == "gaussian":
+        return X, eta + rng.standard_normal(n)
+    if family == "binomial":
+        return X, (rng.logistic(size=n) < eta).astype(float)
+    if family == "poisson":
+        return X, rng.poisson(np.exp(eta)).astype(float)
     if family == "negative_binomial":
         return X, rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, n)).astype(float)
     if family == "multinomial":

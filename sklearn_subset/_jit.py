@@ -27,3 +27,12 @@ def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels of the same file call."""
     options: dict[str, Any] = {"no_cpython_wrapper": True}
     return njit(**_OPTIONS, **options)(function)
+
+
+def without_dispatch(compiled: Any) -> Any:
+    """Return a kernel that has run, for more calls with arguments of exactly the same types.
+
+    Finding the types of some 40 arrays takes 4 microseconds, which can be half of a call.
+    """
+    signatures = compiled.signatures
+    return compiled.get_overload(signatures[0]) if len(signatures) == 1 else compiled

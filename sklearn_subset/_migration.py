@@ -77,6 +77,8 @@ def _linear_fits_from_1(old: State) -> State:
 
 def _estimator_from_1(old: State) -> State:
     state: State = {"formula": None, "missing": "error"} | old
+    if "alphas" in state:
+        state |= {"l1_ratio": 1.0, "penalty_factors": None, "family": "gaussian", "offset": None}
     choice, errors = state.pop("_choice", None), state.pop("_errors", None)
     if "support_" not in state:
         return state

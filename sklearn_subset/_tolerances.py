@@ -67,3 +67,10 @@ SETTLED_DRIFT = 1e-4
 RUNAWAY_DRIFT = 0.1
 # An eigenvalue of a Hessian with a unit diagonal is rounding if it is below this.
 FLAT = 1e-12
+
+# The lasso's solver.
+
+# It promises to meet the optimality conditions to 1e-6 of alpha. The rest is for rounding.
+LASSO_PRECISION = 8e-7
+# A refit's score is below this share of the length of the null model's: far under a standard error.
+REFIT_PRECISION = 1e-9

@@ -22,6 +22,7 @@ FAMILIES = [
         StepwiseSelector(family=family)
         for family in ("binomial", "multinomial", "poisson", "gamma")
     ),
+    *(LassoRefit(family=family, alphas=20) for family in ("binomial", "multinomial", "poisson")),
 ]
 # The checks' toy data are separable, or pure noise.
 toy_data = pytest.mark.filterwarnings("ignore:The response shows separation", "ignore::UserWarning")
@@ -107,6 +108,8 @@ BAD_VALUES = {
     "alphas": [0, [], [-1], 2.5],
     "gamma": [2, [0, -1], None],
     "standardize": [None],
+    "l1_ratio": [0, 1.5, None, [0.5, 1]],
+    "penalty_factors": [2, [1, 1], [1, 1, 1, 1, -1], {"x0": np.nan}, {"x9": 1}],
 }
 
 

@@ -139,7 +139,7 @@ def test_the_refit_completes_terms_and_parents():
     assert np.sum((y - model.predict(X)) ** 2) == pytest.approx(
         naive.least_squares(X, y, [0, 1, 2, 5])[0]
     )
-    assert np.flatnonzero(model.set_params(gamma=1).fit(X, y).coef_).tolist() == [0, 2]
+    assert np.flatnonzero(model.set_params(gamma=1).fit(X, y).coef_).tolist() == [0, 1, 2]
 
 
 def test_a_criterion_judges_the_refit():

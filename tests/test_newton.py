@@ -115,7 +115,7 @@ def test_a_fit_that_did_not_converge_is_no_answer_and_no_bound(monkeypatch):
             return fit_model(columns, *arguments)
 
     expected = BestSubsetClassifier(2).fit(X, y).support_
-    monkeypatch.setattr("sklearn_subset._models._glm.fit_model", failing)
+    monkeypatch.setattr("sklearn_subset._models._fit.fit_model", failing)
     n_failing = 4
     model = BestSubsetClassifier(2).fit(X, y)
     assert model.is_optimal_

@@ -52,6 +52,7 @@ def score_path(
     outcomes = run_tasks(_score_fold, shown, n_workers, releases_gil=plan.releases_gil)
     counts = np.bincount(np.concatenate([outcome.keys for outcome in outcomes]))
     keys = (counts == len(outcomes)).nonzero()[0]
+    keys = keys if plan.narrow is None else plan.narrow(keys)
     if not len(keys):
         raise ValueError("No size from min_features to max_features was reached in every fold.")
     shared = [(outcome, outcome.keys.searchsorted(keys)) for outcome in outcomes]

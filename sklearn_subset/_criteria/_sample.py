@@ -29,8 +29,8 @@ class Sample:
 
     @classmethod
     def of(cls, design: Design) -> "Sample":
-        squares, family, variance = design.squares, design.family, math.nan
-        if family.is_least_squares and not squares.is_saturated:
+        family, variance = design.family, math.nan
+        if family.is_least_squares and not (squares := design.squares).is_saturated:
             rank, share = squares.reduced.full_fit
             residual_df = design.n_obs - rank - design.fit_intercept
             if residual_df > 0 and len(design.terms.columns) <= MAX_REDUCED_COLUMNS:
@@ -44,11 +44,11 @@ class Sample:
             design.has_intercept,
             float(design.floor),
             design.likelihood_constant(),
-            squares.rss_unit,
+            float(design.scaling.length[-1] ** 2),
             float(variance),
             design.weights.kind == "doubtful",
             design.likelihood_size / design.n_obs if family.has_dispersion else 1.0,
-            1 if family.is_least_squares else design.loss.null_intercept().size,
+            1 if family.is_least_squares else design.null_intercept.size,
         )
 
     def require_n_obs(self) -> None:

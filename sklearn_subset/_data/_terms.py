@@ -133,6 +133,13 @@ class Terms:
         model[terms] = True
         return model
 
+    def narrowed(self, model: Mask) -> "Terms":
+        """Return only a model's terms, renumbered, for fitting it. Their names no longer apply."""
+        is_kept, no_pairs = model[self.term_of_column], self.children[:0]
+        owners = (model.cumsum() - 1)[self.term_of_column[is_kept]]
+        parts = self.columns[is_kept], owners, no_pairs, no_pairs, self.forced[model]
+        return Terms(self.lookup, self.names, *parts)
+
     def named(self, parameter: str, entries: Any) -> Mask:
         effects = self.lookup.find(parameter, entries)
         for effect in effects:

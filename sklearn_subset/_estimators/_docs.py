@@ -131,10 +131,16 @@ _SECTIONS = {
         alphas : int or array-like, default=100
             The penalties, or their number. They then fall log-evenly from the largest useful one
             to 1e-4 of it, or to 1e-2 of it if there are more columns than observations.""",
-    "standardize": """
+    "penalty": """
+        l1_ratio : float, default=1.0
+            The lasso's share of the penalty, above 0. The rest is a ridge: the elastic net.
+        penalty_factors : array-like of shape (n_features,) or dict, default=None
+            What multiplies the penalty of each column of X or, in a dict, of each named feature
+            or term; the others have 1. A term with 0 is in every model, and one with infinity in
+            none. They are not rescaled.
         standardize : bool, default=True
-            Whether to weight each penalty by its column's standard deviation. Without that, this
-            is the objective of scikit-learn's `~sklearn.linear_model.Lasso`.""",
+            Whether a term's penalty goes by its standard deviation, or by the length of its
+            coefficients as they are coded, as in `~sklearn.linear_model.ElasticNet`.""",
     "proof": """
         is_optimal_ : bool
             Whether the search proved that no model is better, in every fold too.

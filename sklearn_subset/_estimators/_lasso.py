@@ -1,17 +1,19 @@
-"""The lasso as a selector, with a least-squares refit."""
+"""The lasso as a selector, with an unpenalised refit."""
 
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from .._checks import check_number
 from .._choice._choosers import AsGiven, Chooser, Decision
+from .._inference._diagnosis import check_path
+from .._inference._errors import Errors
 from .._path import SubsetPath
 from .._problem._options import ModelOptions
 from .._problem._reading import read_design
 from .._search._bounds import Sizes
 from .._search._search import Search
+from .._search.lasso._penalty import Penalty
 from .._search.lasso._search import LassoOptions, LassoSearch
 from .._typing import Table
 from .._validation._folds import Validation
@@ -27,7 +29,11 @@ def lasso_refit_path(
     sample_weight: Any = None,
     alphas: Any = 100,
     gamma: float = 0.0,
+    l1_ratio: float = 1.0,
+    penalty_factors: Any = None,
     standardize: bool = True,
+    family: str = "gaussian",
+    offset: str | int | None = None,
     max_features: int | None = None,
     fit_intercept: bool = True,
     include: Any = None,
@@ -38,15 +44,20 @@ def lasso_refit_path(
     missing: str = "error",
     weight_type: str = "auto",
 ) -> SubsetPath:
-    """Solve the lasso exactly at each alpha, and refit its support by least squares.
+    """Solve the lasso at each alpha, and refit its support without a penalty.
+
+    See `LassoRefit` for the objective, and for the rows that have no refit.
 
     Parameters
     ----------
     {data}
     {alphas}
     gamma : float, default=0.0
-        The lasso's share of each fit: 0 is the refit, and 1 the lasso itself.
-    {standardize}
+        The lasso's share of each fit: 0 is the refit, and 1 the lasso itself. At 1 only least
+        squares is refitted, so for another family the criteria are those of the lasso itself.
+    {penalty}
+    {family}
+    {offset}
     {model}
 
     Returns
@@ -64,9 +75,11 @@ def lasso_refit_path(
     """
     check_number("gamma", gamma, 1)
     sizes = Sizes(max_features=max_features)
-    lasso = LassoOptions(gamma=gamma, alphas=alphas, standardize=standardize)
+    lasso = LassoOptions(None, gamma, alphas, Penalty(standardize, l1_ratio, penalty_factors))
     lasso.check(sizes)
     options = ModelOptions(
+        family=family,
+        offset=offset,
         fit_intercept=fit_intercept,
         include=include,
         exclude=exclude,
@@ -78,17 +91,28 @@ def lasso_refit_path(
     )
     design, _ = read_design(X, y, sample_weight, options)
     search = LassoSearch(design, sizes, lasso)
-    return SubsetPath(design, search.whole(), search.sample)
+    path = search.whole()
+    if gamma < 1 and path.fits.outcomes.any():
+        check_path(design, search.model, path.fits)
+    return SubsetPath(design, path, search.sample)
 
 
 @with_shared_docs
-class LassoRefit(RegressorMixin, SubsetPredictor):
-    """Let the lasso choose the features, and least squares fit them.
+class LassoRefit(SubsetPredictor):
+    """Let the lasso choose the features, and maximum likelihood fit them.
 
-    The lasso minimises ``RSS / (2 n) + alpha * sum(sd_j * abs(b_j))``, as glmnet does, and is
-    solved exactly by homotopy. The model is ``gamma * lasso + (1 - gamma) * refit``: the relaxed
-    lasso. Included features are not penalised. The refit completes the lasso's support to whole
-    terms and their parents.
+    With s the standard deviation of a term's share of the linear predictor, w its independent
+    columns and f its penalty factor, the lasso minimises::
+
+        deviance / (2 n) + alpha * sum(f * (l1_ratio * sqrt(w) * s + (1 - l1_ratio) * s**2 / 2))
+
+    For single columns that is glmnet's objective. A factor or a group enters whole, however it is
+    coded, and a term enters for all classes at once. Included features are not penalised.
+
+    The linear predictor is ``gamma * lasso + (1 - gamma) * refit``: the relaxed lasso. The refit
+    adds the parents of the lasso's terms. From the first alpha whose support fits the response
+    perfectly there is no refit, and the model is the lasso itself: see :ref:`lasso`. It is a
+    classifier if its family is.
 
     Parameters
     ----------
@@ -98,7 +122,9 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
         The lasso's share of the fit, from 0 to 1. A list is tuned by cross-validation, where the
         one-standard-error rule takes the largest alpha and then the largest gamma.
     {alphas}
-    {standardize}
+    {penalty}
+    {family}
+    {offset}
     n_features_to_select : int, default=None
         Take the largest alpha with this many terms or, if there is none, the nearest size below.
     criterion : {"cv", "auto", "aic", "aicc", "bic", "ebic", "cp", "adjr2"} or float, default="cv"
@@ -112,8 +138,9 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
     alpha_ : float
         The chosen penalty.
     gamma_ : float
-        The chosen share of the lasso.
+        The chosen share of the lasso. It is 1 if the chosen alpha has no refit.
     {attributes}
+    {family_attributes}
 
     Examples
     --------
@@ -124,15 +151,17 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
     ['bmi', 'bp', 's3', 's5']
     """
 
-    score = SubsetPredictor.score
-
     def __init__(
         self,
         alpha: float | None = None,
         *,
         gamma: Any = 0.0,
         alphas: Any = 100,
+        l1_ratio: float = 1.0,
+        penalty_factors: Any = None,
         standardize: bool = True,
+        family: str = "gaussian",
+        offset: str | int | None = None,
         n_features_to_select: int | None = None,
         criterion: str | float = "cv",
         min_features: int = 0,
@@ -154,7 +183,11 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
         self.alpha = alpha
         self.gamma = gamma
         self.alphas = alphas
+        self.l1_ratio = l1_ratio
+        self.penalty_factors = penalty_factors
         self.standardize = standardize
+        self.family = family
+        self.offset = offset
         self.n_features_to_select = n_features_to_select
         self.criterion = criterion
         self.min_features = min_features
@@ -175,12 +208,17 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
 
     @property
     def _options(self) -> LassoOptions:
-        return LassoOptions(self.alpha, self.gamma, self.alphas, self.standardize)
+        penalty = Penalty(self.standardize, self.l1_ratio, self.penalty_factors)
+        judges_refits = self._is_open and self.criterion != "cv"
+        return LassoOptions(self.alpha, self.gamma, self.alphas, penalty, judges_refits)
+
+    @property
+    def _is_open(self) -> bool:
+        return self.alpha is None and self.n_features_to_select is None
 
     @property
     def _chooses_by_cv(self) -> bool:
-        is_open = self.alpha is None and self.n_features_to_select is None
-        return self.criterion == "cv" and (is_open or len(np.unique(self.gamma)) > 1)
+        return self.criterion == "cv" and (self._is_open or len(np.unique(self.gamma)) > 1)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -203,6 +241,16 @@ class LassoRefit(RegressorMixin, SubsetPredictor):
         return AsGiven("alpha")
 
     def _accept(self, search: Search, decision: Decision) -> None:
-        super()._accept(search, decision)
         assert decision.choice.setting is not None
         self.alpha_, self.gamma_ = decision.choice.setting.values()
+        if not self.gamma_:
+            super()._accept(search, decision)
+            return
+        found = decision.found
+        self._errors = Errors(np.empty(0, dtype=np.int64), np.empty(0), np.inf)
+        self.choice_ = decision.choice
+        if decision.cv_results is not None:
+            self.cv_results_ = decision.cv_results
+        self._adopt(
+            search.problem, SubsetPath(search.problem, found.path, search.sample), found.row
+        )

@@ -69,6 +69,9 @@ class Binomial(RowFamily):
         tail /= 1 + tail
         return (y - (eta > 0)) + np.where(eta > 0, tail, -tail), tail * (1 - tail)
 
+    def residuals(self, y: Floats, eta: Floats) -> Floats:
+        return y - 1 / (1 + np.exp(-eta))
+
     def skew(self, eta: Floats) -> Floats:
         return -np.tanh(eta / 2)
 

@@ -28,6 +28,9 @@ class Gaussian(RowFamily):
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         return y - eta, np.ones_like(eta)
 
+    def residuals(self, y: Floats, eta: Floats) -> Floats:
+        return y - eta
+
     def misfit(self, deviance: Floats, n_obs: float) -> Floats:
         return n_obs * (np.log(deviance * (2 * np.pi / n_obs)) + 1)
 

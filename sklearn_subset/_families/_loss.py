@@ -102,6 +102,14 @@ class Loss(ABC):
     @abstractmethod
     def expand(self, eta: Floats) -> Expansion: ...
 
+    def score(self, eta: Floats, out: Floats) -> None:
+        """Write the expansion's score, to the absolute precision that a solver needs."""
+        out[:] = self.expand(eta.copy()).score
+
+    def deviances(self, etas: Floats) -> Floats:
+        """Return the deviance for each of a batch of linear predictors."""
+        return np.array([self.deviance(eta) for eta in etas])
+
     def information(self, eta: Floats) -> Expansion:
         """Return the expansion whose Hessian gives the standard errors."""
         return self.expand(eta)

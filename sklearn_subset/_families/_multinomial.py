@@ -94,6 +94,15 @@ class MultinomialLoss(Loss):
     def expand(self, eta: Floats) -> "MultinomialExpansion":
         return MultinomialExpansion(self, self._odds(eta)[1])
 
+    def score(self, eta: Floats, out: Floats) -> None:
+        odds = np.exp(eta)
+        total = odds.sum(axis=0) + 1
+        if not total.max() < np.inf:
+            super().score(eta, out)
+            return
+        odds /= total
+        np.multiply(self.weight, np.subtract(self.is_own[1:], odds, odds), out)
+
     def against_own(self, values: Floats) -> Floats:
         """Return each class's value less that of the row's own class."""
         every = _with_reference(values)

@@ -5,6 +5,7 @@ plus (1 - l / d) of its events'. doc/theory.rst derives the Hessian and the boun
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from .._data._weights import are_whole
 from .._typing import Floats, Matrix
 from . import _risk_sets
 from ._loss import Expansion, Loss, Observations, dual_cost_factor, has_run_away
-from ._risk_sets import NO_GROUP, Merges, order_times
+from ._risk_sets import NO_GROUP, Merges, Ties, order_times
 
 EVENT, TIME = range(2)  # the columns of y
+_PLAIN_RANGE = 300  # over this much of the linear predictor, risks can simply be added up
 
 
 class PartialLikelihood(Loss):
@@ -68,6 +70,15 @@ class PartialLikelihood(Loss):
         unexplained = -self.weight[self.events] * np.expm1(-self._surprises(eta, group_risk))
         return RiskExpansion(self, row_odds, group_odds, unexplained)
 
+    def score(self, eta: Floats, out: Floats) -> None:
+        top = eta.max()
+        if not top - eta.min() < _PLAIN_RANGE:
+            super().score(eta, out)
+            return
+        risk = self.weight * np.exp(eta - top)
+        _risk_sets.sum_hazards(self.timeline, self._ties, risk, np.empty(len(self.log_left)), out)
+        np.subtract(self._event_weight, risk * out, out)
+
     def parameters(self, eta: Floats) -> dict[str, Any]:
         """Return the baseline's cumulative hazard, as a logarithm since eta is not centred."""
         _, group_odds, group_risk = self._weigh(eta)
@@ -86,6 +97,14 @@ class PartialLikelihood(Loss):
         whole = PartialLikelihood(Observations(y, weight, offset, self.weight_kind))
         whole_misfit = whole.deviance(np.concatenate([eta, test_eta])) + whole.constant
         return whole_misfit - self.deviance(eta) - self.constant
+
+    @cached_property
+    def _ties(self) -> Ties:
+        return Ties(np.append(0, self.n_tied.cumsum()), np.exp(self.log_left), self.term_weight)
+
+    @cached_property
+    def _event_weight(self) -> Floats:
+        return self.weight * self.y[:, EVENT]
 
     def by_group(self, terms: Floats) -> Floats:
         """Add up weighted values of the terms, along the last axis."""

@@ -30,6 +30,14 @@ class Merges(NamedTuple):
     group_old: Floats
 
 
+class Ties(NamedTuple):
+    """Efron's terms: a group of d tied events has d."""
+
+    starts: Ints  # (g + 1,): each group's first term
+    left: Floats  # by term: the share of its group's risk that it counts
+    weight: Floats
+
+
 NO_GROUP = -1
 
 
@@ -60,6 +68,34 @@ def weigh(
         if group != NO_GROUP:
             group_odds[group], group_risk[group] = tied - at_risk, tied
             at_risk, tied = _log_add(at_risk, tied), -np.inf
+
+
+@kernel
+def sum_hazards(timeline: Timeline, ties: Ties, risk: Floats, sums: Floats, hazard: Floats) -> None:
+    """Fill in each row's cumulative `hazard` (n,), and the `sums` of risk in each term.
+
+    These are plain sums: quick, but only for risks that neither overflow nor vanish.
+    """
+    at_risk = tied = 0.0
+    for position in range(len(timeline.rows)):
+        if timeline.is_event[position]:
+            tied += risk[timeline.rows[position]]
+        else:
+            at_risk += risk[timeline.rows[position]]
+        group = timeline.closes[position]
+        if group != NO_GROUP:
+            for term in range(ties.starts[group], ties.starts[group + 1]):
+                sums[term] = at_risk + ties.left[term] * tied
+            at_risk, tied = at_risk + tied, 0.0
+    of_survivors = of_events = 0.0
+    for position in range(len(timeline.rows) - 1, -1, -1):
+        group = timeline.closes[position]
+        if group != NO_GROUP:
+            of_events = of_survivors
+            for term in range(ties.starts[group], ties.starts[group + 1]):
+                jump = ties.weight[term] / sums[term]
+                of_survivors, of_events = of_survivors + jump, of_events + ties.left[term] * jump
+        hazard[timeline.rows[position]] = of_events if timeline.is_event[position] else of_survivors
 
 
 @kernel

@@ -35,6 +35,10 @@ class RowFamily(Family):
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         """Return minus the first derivative of half of each row's deviance, and the second."""
 
+    def residuals(self, y: Floats, eta: Floats) -> Floats:
+        """Return the first of the `derivatives`, in a cheaper way if it need not be so precise."""
+        return self.derivatives(y, eta)[0]
+
     def skew(self, eta: Floats) -> Floats:
         """Return the third derivative over the second. Only a family that can separate needs it."""
         raise NotImplementedError
@@ -89,6 +93,12 @@ class RowLoss(Loss):
     def expand(self, eta: Floats) -> "RowExpansion":
         score, curvature = self.family.derivatives(self.y, eta)
         return RowExpansion(self, eta, self.weight * score, self.weight * curvature)
+
+    def score(self, eta: Floats, out: Floats) -> None:
+        np.multiply(self.weight, self.family.residuals(self.y, eta), out)
+
+    def deviances(self, etas: Floats) -> Floats:
+        return self.family.row_deviance(self.y, etas) @ self.weight
 
     def information(self, eta: Floats) -> "RowExpansion":
         """Return the expected curvature, as R's glm does."""

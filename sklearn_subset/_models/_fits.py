@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,10 +48,12 @@ class Coefficients(NamedTuple):
 
     def blend(self, other: "Coefficients", shares: Floats) -> "Coefficients":
         """Move each model towards its row of `other`, which has the same columns, by each share."""
-        values = self.values[:, None] + shares[:, None] * (other.values - self.values)[:, None]
-        intercepts = self.intercepts[:, None] + np.outer(other.intercepts - self.intercepts, shares)
-        values = values.reshape(intercepts.size, len(self.columns))
-        return Coefficients(self.columns, values, intercepts.ravel())
+        parts = []
+        for own, theirs in zip(self[1:], other[1:], strict=True):
+            share = shares.reshape(-1, *[1] * (own.ndim - 1))
+            blends = (1 - share) * own[:, None] + share * theirs[:, None]
+            parts.append(blends.reshape(len(own) * len(shares), *own.shape[1:]))
+        return Coefficients(self.columns, *parts)
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,15 @@ class Fits(Subsets):
     n_coefs: Ints  # the independent columns
     outcomes: Ints
 
+    @classmethod
+    def stacked(cls, parts: "list[Fits]") -> "Fits":
+        columns = reduce(np.union1d, [part.coefs.columns for part in parts])
+        coefs = [part.coefs.widened(columns)[1:] for part in parts]
+        others = [(part.models, part.deviance, part.n_coefs, part.outcomes) for part in parts]
+        values, intercepts = map(np.concatenate, zip(*coefs, strict=True))
+        models, *numbers = map(np.concatenate, zip(*others, strict=True))
+        return cls(models, Coefficients(columns, values, intercepts), *numbers)
+
     def take(self, rows: Ints | slice) -> Self:
         parts = self.deviance[rows], self.n_coefs[rows], self.outcomes[rows]
         return type(self)(self.models[rows], self.coefs.take(rows), *parts)
@@ -89,14 +101,27 @@ class LassoFits(NamedTuple):
     refits: Fits
     coefs: Coefficients
     deviance: Floats
+    n_refitted: int  # in the later rows, the lasso stands in for a refit
 
-    def take(self, rows: Ints | slice) -> "LassoFits":
-        return LassoFits(
-            self.alphas[rows], self.refits.take(rows), self.coefs.take(rows), self.deviance[rows]
-        )
+    @classmethod
+    def of(cls, alphas: Floats, lasso: Fits, refits: Fits | None) -> "LassoFits":
+        """Join the lasso with the refits of its first rows."""
+        if refits is None:
+            return cls(alphas, lasso, lasso.coefs, lasso.deviance, 0)
+        joined = Fits.stacked([refits, lasso.take(slice(len(refits), None))])
+        coefs = lasso.coefs.widened(joined.coefs.columns)
+        return cls(alphas, joined, coefs, lasso.deviance, len(refits))
+
+    def head(self, count: int) -> "LassoFits":
+        rows = slice(count)
+        parts = self.refits.take(rows), self.coefs.take(rows), self.deviance[rows]
+        return LassoFits(self.alphas[rows], *parts, min(self.n_refitted, count))
 
     def blend(self, gammas: Floats) -> Fits:
-        """Return the relaxed fit at each alpha and, within it, at each gamma."""
+        """Return the relaxed fit at each alpha and, within it, at each gamma.
+
+        Between a gamma of 0 and 1, the deviance is exact only for least squares.
+        """
         refits = self.refits
         excess = np.outer(self.deviance - refits.deviance, gammas**2)
         return Fits(

@@ -1,76 +1,22 @@
 """A maximum-likelihood fit that moves between models, with true bounds on the moves not fitted."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .._families._loss import Loss
 from .._problem._design import Design
 from .._problem._squares import Squares
 from .._tolerances import CERTIFIED_GAP, FLAT, TRUSTED_SHARE
-from .._typing import Floats, Ints, Mask, Matrix
-from ._firth import fit_firth
+from .._typing import Floats, Ints, Mask
+from ._fit import Fit
 from ._fits import Coefficients, Fits, Outcome
 from ._least_squares import LeastSquares
 from ._model import Outlook, Trial, Uncertainty, toggled
 from ._move_bounds import bound_entries, bound_exits
-from ._newton import Hessian, Solution, fit_model
+from ._newton import Hessian, Solution
 
 _BLOCK_VALUES = 2**17  # so that a batch of shifts stays in the cache
 _CACHED_VALUES = 2**22
-
-
-class _Fit:
-    def __init__(self, design: Design, columns: Ints, guess: Floats, intercept: Floats) -> None:
-        self.design = design
-        self.columns = columns  # the independent ones
-        matrix = self.matrix
-        self._null = np.zeros((*intercept.shape, matrix.shape[0]))
-        self._null[..., : int(design.has_intercept)] = intercept[..., None]
-        self.solution: Solution = fit_model(matrix, design.loss, design.floor, guess, self._null)
-
-    @property
-    def matrix(self) -> Matrix:
-        return self.design.columns.matrix(self.columns)
-
-    def refit(self, loss: Loss) -> Solution:
-        """Fit the same columns to another loss."""
-        solution = self.solution
-        return fit_model(self.matrix, loss, self.design.floor, solution.eta, solution.coef)
-
-    @property
-    def n_values(self) -> int:
-        """Roughly how much memory it holds."""
-        solution = self.solution
-        return 4 * solution.eta.size + solution.hessian.columns.size + solution.coef.size**2 + 1000
-
-    @cached_property
-    def outcome(self) -> Outcome:
-        """How the fit ended. On wide data, fitted means at their limit count as separation.
-
-        Some of the many candidates always come close to separating such data, and the search
-        finds them, so their coefficients are far too large.
-        """
-        design, solution = self.design, self.solution
-        if (
-            solution.outcome == Outcome.CONVERGED
-            and design.family.can_separate
-            and design.squares.is_saturated
-        ):
-            is_at_limit = solution.expansion.row_curvature < FLAT * design.loss.weight
-            return Outcome.SEPARATED if is_at_limit.any() else Outcome.CONVERGED
-        return solution.outcome
-
-    @cached_property
-    def estimate(self) -> tuple[Floats, Floats]:
-        """The coefficients to report, and their linear predictor."""
-        solution = self.solution
-        if self.outcome == Outcome.SEPARATED:
-            return fit_firth(self.matrix, self.design.loss, self._null)
-        if solution.outcome == Outcome.FAILED:
-            return solution.coef, solution.eta
-        return solution.coef + solution.step.coef, solution.eta + solution.step.shift
 
 
 class _Moves(NamedTuple):
@@ -90,9 +36,8 @@ class GeneralisedLinear:
         self._widths = np.bincount(design.terms.term_of_column, self._usable).astype(np.int64)
         # Well-conditioned columns need nothing to say which depend on others.
         self._ranks = LeastSquares(squares) if squares.reduced.gram is None else None
-        self._intercept = design.loss.null_intercept() * design.has_intercept
-        self._guess: Floats = design.loss.offset + self._intercept[..., None]
-        self._cache: dict[bytes, _Fit] = {}
+        self._guess: Floats = design.loss.offset + design.null_intercept[..., None]
+        self._cache: dict[bytes, Fit] = {}
         self._cached_values = 0
         self.has_failed = False
         self.move_to(design.terms.forced)
@@ -188,11 +133,11 @@ class GeneralisedLinear:
         diverging |= fit.outcome != fit.solution.outcome
         return Uncertainty(fit.columns, covariance, dispersion, diverging)
 
-    def _solve(self, terms: Mask) -> _Fit:
+    def _solve(self, terms: Mask) -> Fit:
         key = terms.tobytes()
         fit = self._cache.pop(key, None)
         if fit is None:
-            fit = _Fit(self.design, self._independent_columns(terms), self._guess, self._intercept)
+            fit = Fit(self.design, self._independent_columns(terms), self._guess)
             self._cached_values += fit.n_values
             self.has_failed |= fit.solution.outcome == Outcome.FAILED
         self._cache[key] = fit

@@ -135,9 +135,17 @@ class Design(Problem):
 
     @cached_property
     def columns(self) -> Columns:
-        return Columns.of(
-            self.rows, self.squares.reduced.scaling, self.fit_intercept, self.has_intercept
-        )
+        columns = Columns.of(self.rows, self.fit_intercept, self.has_intercept)
+        self._refuse_extreme_scales(columns.scaling)
+        return columns
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.columns.scaling
+
+    @cached_property
+    def null_intercept(self) -> Floats:
+        return self.loss.null_intercept() * self.has_intercept
 
     @cached_property
     def floor(self) -> float:
@@ -215,6 +223,10 @@ class LeastSquaresDesign(Design):
     @cached_property
     def squares(self) -> Squares:
         return self._reduce(self.products)
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.squares.reduced.scaling
 
     @cached_property
     def floor(self) -> float:

@@ -8,6 +8,7 @@ from .._criteria._criterion import Criterion
 from .._criteria._sample import Sample
 from .._families._gaussian import Gaussian
 from .._models import make_model
+from .._models._fits import Fits
 from .._models._model import Model
 from .._problem._design import Design
 from ._bounds import Bounds
@@ -27,6 +28,16 @@ def measure(design: Design) -> Sample:
     if dispersion is None or model.deviance <= design.floor:
         return sample
     return replace(sample, dispersion=dispersion)
+
+
+def measure_at(design: Design, fit: Fits) -> Sample:
+    """Take any dispersion from one fit that is at hand, if that has rows to spare."""
+    sample, (columns, values, intercepts) = Sample.of(design), fit.coefs
+    residual_df = design.n_obs - fit.n_coefs[0] - design.has_intercept
+    if not design.loss.may_be_overdispersed or residual_df < design.n_obs / 2:
+        return sample
+    eta = design.fitted_predictor(design.terms.columns[columns], values[0], intercepts[0])
+    return replace(sample, dispersion=design.loss.dispersion(eta, residual_df) or 1.0)
 
 
 def _move_to_reference(model: Model, design: Design, sample: Sample) -> None:

@@ -90,6 +90,7 @@ class Plan(NamedTuple):
     search: Callable[[Fold, float], Candidates]  # also takes a deadline
     releases_gil: bool
     deadline: float = math.inf
+    narrow: Callable[[Ints], Ints] | None = None  # the keys that every fold has, to those wanted
 
 
 class Search(ABC):

@@ -1,10 +1,12 @@
 """Rewrite the JSON files in this folder, without using sklearn_subset.
 
 Run ``python -m tests.expected.make`` from the root of the repository. It needs mpmath, the test
-dependencies, and R with leaps, glmnet, MASS, nnet and survival.
+dependencies, R with leaps, glmnet, MASS, nnet and survival, and in ADELIE_PYTHON the path of an
+interpreter that has adelie and pandas.
 """
 
 import json
+import os
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +17,7 @@ from sklearn.datasets import load_diabetes
 from . import precise
 
 HERE = Path(__file__).parent
-R_SCRIPTS = ["leaps", "glm", "step", "relaxed", "families"]
+R_SCRIPTS = ["leaps", "glm", "step", "relaxed", "families", "penalised"]
 TABLES = {
     "ISLR": ["Credit", "Hitters"],
     "MASS": ["birthwt", "Cars93", "cement", "crabs", "epil", "Insurance", "quine", "snails"],
@@ -35,8 +37,7 @@ def export_tables(folder):
     diabetes.to_csv(folder / "diabetes.csv", index=False)
 
 
-def run_r(name, folder):
-    command = ["Rscript", "--vanilla", f"{name}.R", str(folder)]
+def run(*command):
     finished = subprocess.run(command, cwd=HERE, stdout=subprocess.PIPE, text=True, check=True)
     return json.loads(finished.stdout)
 
@@ -60,7 +61,8 @@ def main():
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
         export_tables(folder)
-        results = {name: run_r(name, folder) for name in R_SCRIPTS}
+        results = {name: run("Rscript", "--vanilla", f"{name}.R", folder) for name in R_SCRIPTS}
+        results["grouped"] = run(os.environ["ADELIE_PYTHON"], "grouped.py", folder)
         results["precise"] = precise.results(folder)
     # Writing comes last, so that a script that fails leaves every file as it was.
     for name, result in results.items():

@@ -9,42 +9,42 @@ from ..._models import _updates
 from ..._models._fits import LassoFits
 from ..._models._least_squares import LeastSquares, make_record
 from ..._models._updates import LEVEL, N_RECORDED, Homotopy
-from ..._problem._squares import Squares
+from ..._problem._design import Design
 from ..._typing import Floats
+from ._lasso import Lasso
+from ._penalty import Penalty
 
 
-class Lasso:
-    """The lasso of one design. Inside, the penalty is a `level` on columns of length 1."""
+class HomotopyLasso(Lasso):
+    """For least squares on single columns. Inside, the penalty is a `level` at length 1."""
 
-    def __init__(self, squares: Squares, standardize: bool) -> None:
-        self.squares, scaling = squares, squares.reduced.scaling
+    def __init__(self, design: Design, penalty: Penalty) -> None:
+        super().__init__(design)
+        self.squares = squares = design.squares
+        scaling = squares.reduced.scaling
         root_weight = np.sqrt(scaling.total_weight)
         self._level_per_alpha = root_weight / scaling.length[-1]
-        if standardize:  # by the standard deviation, which is centred even without an intercept
+        if (
+            penalty.standardize
+        ):  # by the standard deviation, which is centred even without an intercept
             mean = (scaling.mean - scaling.centre) * root_weight * scaling.factor
             variance = 1 - mean[:-1] ** 2
             self._penalty = np.sqrt(np.where(variance > 1e-14, variance, 0))
         else:
             self._penalty = root_weight / scaling.length[:-1]
-        self._penalty[squares.terms.forced[squares.terms.term_of_column]] = 0
+        factors = penalty.factors_by_term(design)
+        self._always_in = factors == 0
+        self._penalty = np.where(np.isinf(factors), np.inf, self._penalty * np.nan_to_num(factors))
         self._model = LeastSquares(squares)
         self._first_knots: Floats = np.empty((0, 2))
 
     def null_alpha(self) -> float:
-        """Return the least alpha at which no column has entered."""
         model, penalty = self._start(), self._penalty
         can_enter = (penalty > 0) & (model.state.norm > model.source.tolerance)
         top = np.max(np.abs(model.state.value[can_enter]) / penalty[can_enter], initial=0)
         return 0.0 if model.deviance <= model.floor else top / self._level_per_alpha
 
-    def grid(self, n_alphas: int) -> Floats:
-        """Return alphas that fall log-evenly from the null one."""
-        top = self.null_alpha()
-        decades = 2 if len(self._penalty) > self.squares.n_obs else 4
-        return top * 10 ** np.linspace(0, -decades, n_alphas) if top else np.zeros(1)
-
-    def fit(self, alphas: Floats, max_size: int) -> LassoFits:
-        """Fit at each of the falling `alphas`, up to the first with more than `max_size` terms."""
+    def fit(self, alphas: Floats, max_size: int, n_refits: int) -> LassoFits:
         squares, model, terms = self.squares, self._start(), self.squares.terms
         max_columns = min(int(np.sort(terms.widths)[::-1][:max_size].sum()), model.source.max_rank)
         if model.source.dense.size and model.source.dense.size <= MAX_WORKSPACE // 2:
@@ -65,7 +65,7 @@ class Lasso:
 
         n_fits = model.state.counts[N_RECORDED]
         counts = np.diff(record.starts[: n_fits + 1])
-        models = np.tile(terms.forced, (n_fits, 1))
+        models = np.tile(self._always_in, (n_fits, 1))
         entered = terms.term_of_column[record.columns[: counts.sum()]]
         models[np.arange(n_fits).repeat(counts), entered] = True
         refits = model.read(record, models)
@@ -76,11 +76,12 @@ class Lasso:
             columns = np.union1d(coefs.columns, refits.coefs.columns)
             refits = replace(refits, coefs=refits.coefs.widened(columns))
             coefs = coefs.widened(columns)
-        fits = LassoFits(alphas[:n_fits], refits, coefs, deviance)
-        return fits.take(slice(np.argmax(np.append(refits.sizes, max_size + 1) > max_size)))
+        fits = LassoFits(alphas[:n_fits], refits, coefs, deviance, int(n_fits))
+        return fits.head(int(np.argmax(np.append(refits.sizes, max_size + 1) > max_size)))
 
-    def alphas_by_count(self) -> Floats:
-        """Return, for each number of columns that the last fit passed, an alpha that gives it."""
+    def alphas_towards(self, size: int, grid: Floats) -> Floats:
+        """Return, for each number of columns up to the size, an alpha that gives it."""
+        self.fit(np.append(grid, 0), size, 0)
         knots = self._first_knots[np.isfinite(self._first_knots[:, 0])]
         high, low = knots.T / self._level_per_alpha
         return ((high + low) / 2)[high > 0]

@@ -1,26 +1,34 @@
 """The lasso as a search: its candidates are each alpha with each gamma."""
 
-from functools import cached_property, partial
+import sys
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._checks import check_flag, check_integer, check_number
+from ..._checks import check_integer, check_number
 from ..._criteria._criterion import Criterion
+from ..._criteria._sample import Sample
 from ..._models._fits import LassoFits
 from ..._problem._design import Design
 from ..._typing import Floats, Ints
 from ..._validation._fold import Fold
 from .._bounds import Bounds, Sizes
+from .._dispersion import measure, measure_at
 from .._search import Candidates, Found, Path, Plan, Search, Settings, best_row
-from ._homotopy import Lasso
+from ._general import GeneralLasso
+from ._homotopy import HomotopyLasso
+from ._lasso import Lasso
+from ._penalty import Penalty
 
 
 class LassoOptions(NamedTuple):
     alpha: float | None = None
     gamma: Any = 0.0
     alphas: Any = 100
-    standardize: bool = True
+    penalty: Penalty = Penalty()
+    judges_refits: bool = False  # whether they are needed even at a gamma of 1
 
     @property
     def gammas(self) -> Floats:
@@ -31,7 +39,7 @@ class LassoOptions(NamedTuple):
         return np.ndim(self.alphas) > 0
 
     def check(self, sizes: Sizes) -> None:
-        check_flag("standardize", self.standardize)
+        self.penalty.check()
         if self.has_own_grid:
             _falling("alphas", self.alphas)
         else:
@@ -64,35 +72,59 @@ class LassoSearch(Search):
         return self._found(self._fits, row, self.gammas[0], bounds)
 
     def whole(self) -> Path:
-        return self._found(self._fits, 0, self.gammas[0], self.bounds).path
+        return self._path(self._fits, self.gammas[0])
 
     def plan(self) -> Plan:
-        alphas = self._fits.alphas[self._rows]
-        search = partial(
-            _fit_fold, alphas, self.gammas, self.options.standardize, self._starts_empty
+        fits, gammas, design = self._fits, self.gammas, self.design
+        is_exact = _follows_homotopy(design, self.options.penalty)
+        may_lack_refits = design.family.can_separate or (design.rows.is_wide and not is_exact)
+        has_reserve = may_lack_refits and gammas[0] < 1
+        search = _FoldSearch(
+            fits.alphas[self._rows],
+            np.append(1, gammas) if has_reserve else gammas,
+            self.options.penalty,
+            self._starts_empty,
+            int(np.count_nonzero(self._rows < fits.n_refitted)) * bool(gammas[-1] < 1),
         )
-        return Plan(search, releases_gil=True)
+        return Plan(search, is_exact, narrow=search.without_reserves if has_reserve else None)
+
+    @cached_property
+    def sample(self) -> Sample:
+        if self._needs_refits:
+            return measure(self.design)
+        return measure_at(self.design, self._fits.refits.take(slice(-1, None)))
+
+    @property
+    def _needs_refits(self) -> bool:
+        is_cheap = self.design.family.is_least_squares
+        return is_cheap or self.options.judges_refits or self.gammas[-1] < 1
 
     @cached_property
     def _fits(self) -> LassoFits:
         options, max_size = self.options, self.bounds.max_size
-        lasso = Lasso(self.design.squares, options.standardize)
+        lasso = make_lasso(self.design, options.penalty)
+        n_refits = sys.maxsize * self._needs_refits
         grid = (
             _falling("alphas", options.alphas)
             if options.has_own_grid
             else lasso.grid(options.alphas)
         )
         if options.alpha is not None:
-            return lasso.fit(
-                np.append(grid[grid > options.alpha], options.alpha), len(self.problem.terms)
-            )
-        fits = lasso.fit(grid, max_size)
+            alphas = np.append(grid[grid > options.alpha], options.alpha)
+            fits = lasso.fit(alphas, len(self.problem.terms), n_refits)
+            if len(fits.alphas) < len(alphas):
+                raise ValueError(f"The lasso could not be solved at alpha={options.alpha:g}.")
+            return fits
+        fits = lasso.fit(grid, max_size, n_refits)
         if self.sizes.n_features_to_select is not None and max_size not in fits.refits.sizes:
-            fits = (
-                self._fit_between_knots(lasso, grid, max_size) if not options.has_own_grid else fits
-            )
+            if not options.has_own_grid:
+                grid = np.union1d(grid, lasso.alphas_towards(max_size, grid))[::-1]
+                fits = lasso.fit(grid, max_size, n_refits)
             rank = self.design.squares.rank
-            if max_size > rank and self.problem.terms.are_plain:
+            if (
+                max_size > max(rank, fits.refits.sizes.max(initial=0))
+                and self.problem.terms.are_plain
+            ):
                 raise ValueError(
                     f"n_features_to_select={max_size} is above the candidates' rank, {rank}."
                 )
@@ -122,15 +154,32 @@ class LassoSearch(Search):
         is_free = self.options.alpha is None and self.sizes.n_features_to_select is None
         return is_free and not self.options.has_own_grid and self._rows[0] == 0
 
-    def _fit_between_knots(self, lasso: Lasso, grid: Floats, size: int) -> LassoFits:
-        """Add alphas between the knots, since the grid has stepped over a size."""
-        lasso.fit(np.append(grid, 0), size)
-        return lasso.fit(np.union1d(grid, lasso.alphas_by_count())[::-1], size)
-
     def _found(self, fits: LassoFits, row: Any, gamma: float, bounds: Bounds) -> Found:
-        path = Path(fits.blend(np.array([gamma], dtype=np.float64)), lasso=fits)
-        setting = {"alpha": float(fits.alphas[row]), "gamma": float(gamma)}
-        return Found(path, int(row), bounds, setting=setting)
+        share, penalty = gamma if row < fits.n_refitted else 1, self.options.penalty
+        if share and not _follows_homotopy(self.design, penalty):
+            GeneralLasso(self.design, penalty).polish(fits, row)
+        setting = {"alpha": float(fits.alphas[row]), "gamma": float(share)}
+        return Found(self._path(fits, gamma), int(row), bounds, setting=setting)
+
+    def _path(self, fits: LassoFits, gamma: float) -> Path:
+        design, blend = self.design, fits.blend(np.array([gamma], dtype=np.float64))
+        if 0 < gamma < 1 and not design.family.is_least_squares:
+            columns, values, intercepts = blend.coefs
+            for i in range(fits.n_refitted):
+                eta = design.fitted_predictor(
+                    design.terms.columns[columns], values[i], intercepts[i]
+                )
+                blend.deviance[i] = design.loss.deviance(eta)
+        return Path(blend, lasso=fits)
+
+
+def make_lasso(design: Design, penalty: Penalty) -> Lasso:
+    return (HomotopyLasso if _follows_homotopy(design, penalty) else GeneralLasso)(design, penalty)
+
+
+def _follows_homotopy(design: Design, penalty: Penalty) -> bool:
+    """Whether the path is piecewise linear, which makes the homotopy exact and the quicker."""
+    return design.family.is_least_squares and design.terms.are_columns and penalty.l1_ratio == 1
 
 
 def _require_a_size(sizes: Ints, bounds: Bounds) -> None:
@@ -142,6 +191,15 @@ def _require_a_size(sizes: Ints, bounds: Bounds) -> None:
 
 
 def _falling(name: str, values: Any, high: float = np.inf) -> Floats:
+    if (
+        isinstance(values, np.ndarray)
+        and values.dtype.kind == "f"
+        and values.ndim == 1
+        and len(values)
+    ):
+        check_number(name, float(values.min()), high)
+        check_number(name, float(values.max()), high)
+        return np.unique(values.astype(np.float64))[::-1]
     values = list(values) if np.ndim(values) else [values]
     if not values:
         raise ValueError(f"{name} must not be empty.")
@@ -150,21 +208,31 @@ def _falling(name: str, values: Any, high: float = np.inf) -> Floats:
     return np.array(sorted(set(values), reverse=True), dtype=np.float64)
 
 
-def _fit_fold(
-    alphas: Floats,
-    gammas: Floats,
-    standardize: bool,
-    starts_empty: bool,
-    fold: Fold,
-    deadline: float,
-) -> Candidates:
-    assert isinstance(fold.problem, Design)
-    lasso = Lasso(fold.problem.squares, standardize)
-    if starts_empty:  # at the alpha that empties all the rows' model, a fold's may not be empty
-        alphas = np.append(max(alphas[0], lasso.null_alpha()), alphas[1:])
-    fits = lasso.fit(alphas, len(fold.problem.terms))
-    settings = {
-        "alpha": fits.alphas.repeat(len(gammas)),
-        "gamma": np.tile(gammas, len(fits.alphas)),
-    }
-    return Candidates(fits.blend(gammas), np.arange(len(fits.alphas) * len(gammas)), settings)
+@dataclass(frozen=True)
+class _FoldSearch:
+    """Offers each alpha with each gamma, but a gamma below 1 only where there is a refit.
+
+    A first gamma of 1 may be a reserve, for the alphas at which some fold has no refit.
+    """
+
+    alphas: Floats
+    gammas: Floats
+    penalty: Penalty
+    starts_empty: bool
+    n_refits: int
+
+    def __call__(self, fold: Fold, deadline: float) -> Candidates:
+        assert isinstance(fold.problem, Design)
+        lasso, alphas, gammas = make_lasso(fold.problem, self.penalty), self.alphas, self.gammas
+        if self.starts_empty:  # the alpha that empties all the rows' model may not empty a fold's
+            alphas = np.append(max(alphas[0], lasso.null_alpha()), alphas[1:])
+        fits = lasso.fit(alphas, len(fold.problem.terms), self.n_refits)
+        rows, places = np.divmod(np.arange(len(fits.alphas) * len(gammas)), len(gammas))
+        is_offered = (rows < min(fits.n_refitted, self.n_refits)) | (gammas[places] == 1)
+        keys = is_offered.nonzero()[0]
+        settings = {"alpha": fits.alphas[rows[keys]], "gamma": gammas[places[keys]]}
+        blend = fits.blend(gammas)
+        return Candidates(blend if is_offered.all() else blend.take(keys), keys, settings)
+
+    def without_reserves(self, keys: Ints) -> Ints:
+        return keys[(keys % len(self.gammas) > 0) | ~np.isin(keys + 1, keys)]

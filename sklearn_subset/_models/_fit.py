@@ -1,0 +1,66 @@
+"""The maximum-likelihood fit of one model, and the coefficients to report for it."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .._families._loss import Loss
+from .._problem._design import Design
+from .._tolerances import FLAT
+from .._typing import Floats, Ints, Matrix
+from ._firth import fit_firth
+from ._fits import Outcome
+from ._newton import Solution, fit_model
+
+
+class Fit:
+    def __init__(self, design: Design, columns: Ints, guess: Floats) -> None:
+        self.design = design
+        self.columns = columns  # the independent ones
+        matrix, intercept = self.matrix, design.null_intercept
+        self._null = np.zeros((*intercept.shape, matrix.shape[0]))
+        self._null[..., : int(design.has_intercept)] = intercept[..., None]
+        self.solution: Solution = fit_model(matrix, design.loss, design.floor, guess, self._null)
+
+    @property
+    def matrix(self) -> Matrix:
+        return self.design.columns.matrix(self.columns)
+
+    def refit(self, loss: Loss) -> Solution:
+        """Fit the same columns to another loss."""
+        solution = self.solution
+        return fit_model(self.matrix, loss, self.design.floor, solution.eta, solution.coef)
+
+    @property
+    def n_values(self) -> int:
+        """Roughly how much memory it holds."""
+        solution = self.solution
+        return 4 * solution.eta.size + solution.hessian.columns.size + solution.coef.size**2 + 1000
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """How the fit ended. On wide data, fitted means at their limit count as separation.
+
+        Some of the many candidates always come close to separating such data, and the search
+        finds them, so their coefficients are far too large.
+        """
+        is_finite = self.solution.outcome == Outcome.CONVERGED
+        if is_finite and self.is_at_limit and self.design.squares.is_saturated:
+            return Outcome.SEPARATED
+        return self.solution.outcome
+
+    @property
+    def is_at_limit(self) -> bool:
+        """Whether any fitted mean is as extreme as separation would make it."""
+        design, curvature = self.design, self.solution.expansion.row_curvature
+        return design.family.can_separate and bool((curvature < FLAT * design.loss.weight).any())
+
+    @cached_property
+    def estimate(self) -> tuple[Floats, Floats]:
+        """The coefficients to report, and their linear predictor."""
+        solution = self.solution
+        if self.outcome == Outcome.SEPARATED:
+            return fit_firth(self.matrix, self.design.loss, self._null)
+        if solution.outcome == Outcome.FAILED:
+            return solution.coef, solution.eta
+        return solution.coef + solution.step.coef, solution.eta + solution.step.shift

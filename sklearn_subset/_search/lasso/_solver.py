@@ -1,0 +1,206 @@
+"""Driving the kernel: it gets the scores and Hessians that it asks for from the family's loss."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..._families._loss import Loss
+from ..._jit import without_dispatch
+from ..._problem._design import Design
+from ..._typing import Floats, Ints
+from . import _descent as kernel
+from ._coordinates import Coordinates
+from ._descent import Curvature, State, Target
+from ._hessians import Hessian
+from ._turned import TurnedLoss
+
+# Shares of the Hessian's diagonal, added to it so that its rounding cannot make it singular.
+_PRECISE_DAMPING, _ROUGH_DAMPING = 1e-11, 1e-5
+_LEAST_ROUGH_PIVOT = 1e-3  # below this, single precision may steer badly
+_ROUNDING = 1e-13  # of a pull, as a share of the scores and curvatures that it is made from
+_MAX_SCORES, _MAX_STALLS = 5000, 9  # for one solution
+_LOOK_AHEAD = 24  # the fewest groups in the working set that have yet to enter
+
+
+class Solver:
+    """A point that moves from the solution for one penalty to that for the next."""
+
+    def __init__(self, coordinates: Coordinates, design: Design) -> None:
+        self.coordinates, self.table = coordinates, coordinates.table
+        self.loss: Loss | TurnedLoss = coordinates.stored.loss
+        family = design.family
+        intercept = np.zeros(()) if family.is_least_squares else design.null_intercept
+        self._shape = (*intercept.shape, len(self.table.constant))
+        self.n_classes = intercept.size
+        if intercept.ndim:
+            self.loss = TurnedLoss(coordinates.stored.loss, family)
+            intercept = np.linalg.solve(self.loss.turn, intercept)
+
+        n_groups, n_columns = len(self.table.reach), len(self.table.shift)
+        l1, l2, tolerance = np.zeros((3, n_groups))
+        self.target = Target(l1, l2, tolerance, np.zeros(kernel.N_SCALARS))
+        self.state = State(
+            vectors=np.zeros((kernel.N_ROWS, n_columns * self.n_classes)),
+            predictors=np.zeros((kernel.N_PREDICTORS, self.n_classes, self._shape[-1])),
+            strength=np.zeros(n_groups),
+            slack=np.full(n_groups, np.inf),
+            is_in=np.zeros(n_groups, dtype=bool),
+            surveyed=np.empty(n_groups + 1, dtype=np.int64),
+            moving=np.empty(n_groups, dtype=np.int64),
+            columns=np.empty(n_columns, dtype=np.int64),
+            counts=np.zeros(kernel.N_COUNTS, dtype=np.int64),
+            sums=np.ones(kernel.N_SUMS),
+        )
+        self.coef = self.state.vectors[kernel.COEF].reshape(n_columns, self.n_classes)
+        self.eta = self.state.predictors[kernel.ETA].reshape(self._shape)
+        self._trial = self.state.predictors[kernel.TRIAL].reshape(self._shape)
+        self._score = np.empty(self.state.predictors.shape[1:])
+        self.coef[-1] = intercept / self.table.whitening[-1]
+        self.eta[:] = self.loss.offset + intercept[..., None]
+
+        if family.is_least_squares or not design.has_intercept:  # reduced rows are centred
+            self.target.l1[-1] = np.inf
+
+        # By group: a claim to the working set, for one that is barred now but will be wanted.
+        self.upcoming: Floats | float = 0.0
+        self.hessian = Hessian(coordinates, self.n_classes)
+        self._is_quadratic = family.is_least_squares
+        self._n_stalls = 0
+        self._advance = kernel.advance
+        self._curvature = self._make_curvature(0)
+        expansion = self.loss.expand(self.eta.copy())
+        self.typical_pull = self._length(expansion.score)
+        sizes = self.typical_pull + self._length(expansion.row_curvature) * (
+            not family.is_least_squares
+        )
+        self.target.scalars[kernel.FLOOR] = _ROUNDING * sizes
+
+    def solve(self, level: float, precision: float, stretch: float | None = None) -> bool:
+        """Move to the solution, and return whether it was reached.
+
+        `stretch` is how far to continue the last move. It is None if the point has been changed.
+        """
+        scalars = self.target.scalars
+        scalars[kernel.LEVEL], scalars[kernel.PRECISION] = level, precision
+        scalars[kernel.STRETCH] = stretch or 0.0
+        self.state.counts[kernel.PHASE] = kernel.PLACED if stretch is None else kernel.RETARGETED
+        table, target, state, score = self.table, self.target, self.state, self._score
+        score_view, find_score, trial = score.reshape(self._shape), self.loss.score, self._trial
+        if stretch is None:
+            find_score(self.eta, score_view)
+        for _ in range(_MAX_SCORES):
+            status = self._advance(table, target, state, self._curvature, score)
+            if status == kernel.NEEDS_SCORE:
+                find_score(trial, score_view)
+            elif status == kernel.SOLVED:
+                self._n_stalls = 0
+                if self._advance is kernel.advance:
+                    self._advance = without_dispatch(kernel.advance)
+                return True
+            elif not self._refresh(has_stalled=status == kernel.STALLED):
+                break
+        return False
+
+    def own_eta(self) -> Floats:
+        """Return a copy of the linear predictor as the family's own loss takes it."""
+        return self.loss.turn @ self.eta if isinstance(self.loss, TurnedLoss) else self.eta.copy()
+
+    def reported(self, coefs: Floats) -> Floats:
+        """Turn coefficients of shape (n_models, n_classes, n_columns) into the family's."""
+        return self.loss.to_reported @ coefs if isinstance(self.loss, TurnedLoss) else coefs[:, 0]
+
+    def is_hopeless(self) -> bool:
+        """Say, before each new Hessian, whether to give up."""
+        return False
+
+    def clear(self, groups: Ints) -> None:
+        """Set some groups' coefficients to 0."""
+        columns = self.coordinates.columns_of(groups)
+        rows, mixing = self.coordinates.basis(groups)
+        amounts = self.coef[columns].T if mixing is None else self.coef[columns].T @ mixing
+        self.eta -= (amounts @ rows).reshape(self._shape)
+        self.coef[columns] = 0
+
+    @property
+    def least_pivot(self) -> float:
+        """The least share of a column's curvature that those before it in the factor leave."""
+        curvature, size = self._curvature, self.state.counts[kernel.N_FACTORED]
+        if len(curvature.factor) < size:
+            return 0.0
+        own = curvature.hessian.diagonal()[curvature.place[curvature.order[:size]]]
+        shares = curvature.factor.diagonal()[:size] ** 2 / np.where(own > 0, own, np.inf)
+        return float(shares.min(initial=1))
+
+    def _length(self, vectors: Floats) -> float:
+        return float(np.sqrt(np.vdot(vectors, vectors * self.table.inverse_weight)))
+
+    def _refresh(self, has_stalled: bool) -> bool:
+        """Widen the working set, or find a new Hessian. Return False if that cannot help."""
+        state, hessian, counts = self.state, self.hessian, self.state.counts
+        surveyed = state.surveyed[: counts[kernel.N_SURVEYED]]
+        inside = surveyed[state.is_in[surveyed]]
+        self._n_stalls += has_stalled
+        is_too_rough = not hessian.is_precise and (
+            has_stalled or self.least_pivot < _LEAST_ROUGH_PIVOT
+        )
+        is_stale = has_stalled or counts[kernel.N_WASTED] > self._curvature.patience / 2
+        if self._n_stalls > _MAX_STALLS or (is_stale and self.is_hopeless()):
+            return False
+        wanted = self._choose_groups(inside)
+        if is_too_rough:
+            hessian.make_precise()
+        if is_too_rough or not len(hessian.groups) or (is_stale and not self._is_quadratic):
+            hessian.restart(self.loss.expand(self.eta.copy()), wanted)
+        else:
+            hessian.add(wanted[hessian.place[self.table.starts[wanted], 0] == kernel.OUTSIDE])
+        counts[kernel.PHASE] = kernel.REFRESHED
+        if is_stale or hessian.matrix is not self._curvature.hessian:
+            counts[kernel.N_WASTED], state.sums[kernel.SCALE] = 0, 1
+            while not self._factorise(inside):
+                self._n_stalls += 1
+                if self._n_stalls > _MAX_STALLS:
+                    return False
+        return True
+
+    def _choose_groups(self, inside: Ints) -> Ints:
+        """Return the groups that are in, together with the likeliest to enter."""
+        closeness = self.state.strength / np.maximum(self.target.l1, 1e-150)
+        closeness += self.upcoming
+        closeness[inside] = np.inf
+        count = len(inside) + _LOOK_AHEAD + len(inside) // 6
+        least = np.partition(closeness, -count)[-count] if count < len(closeness) else 0
+        return (closeness >= max(least, 1e-300)).nonzero()[0]
+
+    def _make_curvature(self, n_inside: int) -> Curvature:
+        hessian, table = self.hessian, self.table
+        room, size = hessian.matrix.shape[1], len(hessian.columns) * self.n_classes
+        # Rough costs in nanoseconds. A matrix product does far more in one than a pass does.
+        stored = len(table.constant) if table.dense.size else len(table.data) / len(self.coef)
+        depth = 1 if hessian.is_diagonal else size
+        renewal = 150_000 + size * (depth * (stored + n_inside) / 60 + len(table.constant))
+        score = 10_000 + n_inside * (stored + depth / 2) / 4
+        return Curvature(
+            hessian=hessian.matrix,
+            factor=np.empty_like(hessian.matrix),
+            place=hessian.place.ravel(),
+            order=np.empty(room, dtype=np.int64),
+            is_factored=np.zeros(len(table.reach), dtype=bool),
+            across=np.empty((len(table.reach), 2)),
+            vectors=np.empty((kernel.N_VECTORS, room)),
+            memory=np.empty((2, kernel.MEMORY, room)),
+            shares=np.empty((2, kernel.MEMORY)),
+            damping=(_PRECISE_DAMPING if hessian.is_precise else _ROUGH_DAMPING)
+            * 100.0**self._n_stalls,
+            patience=int(min(renewal / score, 100)),
+        )
+
+    def _factorise(self, inside: Ints) -> bool:
+        size = len(self.coordinates.columns_of(inside)) * self.n_classes
+        curvature = self._curvature = self._make_curvature(size)
+        matrix = np.zeros((min(size, len(curvature.factor)), size))
+        kernel.write_matrix(self.table, self.target, self.state, curvature, inside, matrix)
+        if self.hessian.is_diagonal:
+            curvature.factor[: len(matrix), :size] = np.sqrt(matrix)
+            return True
+        root, failed = lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)
+        curvature.factor[:size, :size] = root
+        return not failed
