@@ -53,8 +53,9 @@ def lasso_refit_path(
     {data}
     {alphas}
     gamma : float, default=0.0
-        The lasso's share of each fit: 0 is the refit, and 1 the lasso itself. At 1 only least
-        squares is refitted, so for another family the criteria are those of the lasso itself.
+        The lasso's share of each fit: 0 is the refit, and 1 the lasso itself. At 1 the
+        criteria judge the lasso itself, except in the plain least-squares lasso of single columns,
+        whose refits cost nothing.
     {penalty}
     {family}
     {offset}

@@ -18,6 +18,7 @@ from ._trail import Trail
 
 _MAX_HESSIANS = 12  # for one refit; one that needs more is probably running off to infinity
 _LEAST_PIVOT = 1e-4  # below this the columns may be dependent, which the model can tell
+_MODERATE = 7  # a linear predictor: separated rows settle three times as far out
 _FAR = 1e4  # times a linear predictor: if that fits exactly, it separates every row
 
 
@@ -112,9 +113,10 @@ class Refitter:
         if self._is_careful:
             return False
         is_solved = solver.refit(model)
-        if solver.separates():
+        is_moderate = is_solved and np.abs(solver.own_eta()).max() < _MODERATE
+        if not is_moderate and solver.separates():
             return None
-        is_extreme = solver.has_extreme_rows()
+        is_extreme = not is_moderate and solver.has_extreme_rows()
         if solver.least_pivot < _LEAST_PIVOT:
             return None if is_extreme and self._is_wide else False
         if is_solved and (not is_extreme or self._is_certified(model)):

@@ -90,14 +90,13 @@ class LassoSearch(Search):
 
     @cached_property
     def sample(self) -> Sample:
-        if self._needs_refits:
+        if self._needs_refits or self.design.family.is_least_squares:
             return measure(self.design)
         return measure_at(self.design, self._fits.refits.take(slice(-1, None)))
 
     @property
     def _needs_refits(self) -> bool:
-        is_cheap = self.design.family.is_least_squares
-        return is_cheap or self.options.judges_refits or self.gammas[-1] < 1
+        return bool(self.options.judges_refits or self.gammas[-1] < 1)
 
     @cached_property
     def _fits(self) -> LassoFits:
