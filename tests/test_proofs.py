@@ -16,7 +16,6 @@ from sklearn_subset._models._model import Outlook
 from sklearn_subset._problem._options import ModelOptions
 from sklearn_subset._problem._reading import read_design
 from sklearn_subset._search.exact import _explorer
-from sklearn_subset._search.exact._branching import WINNERS
 from sklearn_subset._search.exact._goal import Goal
 from sklearn_subset._search.exact._kernel_run import KernelRun
 from sklearn_subset._search.exact._node import Node
@@ -166,12 +165,12 @@ def test_the_pool_keeps_the_n_best_by_a_criterion():
     X, y, rss, _ = problem("correlated", 0)
     design, _ = read_design(X, y, None, ModelOptions())
     criterion, counts = Criterion("bic", Sample.of(design)), np.arange(2 * P + 2)
-    goal = Goal(design, P, 25, Prices.free(len(counts)))
+    goal = Goal(design, P, 1, Prices.free(len(counts)), n_winners=25)
     goal.aim_at_criterion(criterion.prices(criterion.coef_penalty(counts)), Prices.free(P + 1))
     root = Node(np.zeros(P, dtype=bool), np.ones(P, dtype=bool), np.zeros(P + 1))
     Tree(LeastSquares(design.squares), LeastSquares(design.squares), goal, [root]).advance(10**12)
     best = np.argsort(60 * np.log(rss) + np.log(60) * SIZES)[:25]
-    assert bits(goal.pool.models[WINNERS]).tolist() == best.tolist()
+    assert bits(goal.winners().models).tolist() == best.tolist()
 
 
 @pytest.mark.parametrize("groups", [None, [0, 1, 2, 2]])

@@ -28,7 +28,12 @@ NO_COLUMN = -1
 
 BY_SIZE, BY_CRITERION = range(2)  # the values of Pool.aim
 PRICE, LOSS, N_COEFS, N_FIELDS = range(4)  # the last axis of Pool.entries
-WINNERS = -1  # the row of Pool.entries that holds the best models by criterion
+START, CAPACITY, COUNT, LEADER, N_FACTS = range(5)  # the last axis of Pool.rows
+WINNERS = -1  # the row of the pool that holds the best models by criterion
+# The rows of Pool.links. Over its own seats, a row of the pool has a heap with its worst model on
+# top, and a hash table whose buckets are chains of seats.
+HEAP, BUCKET, NEXT, N_LINKS = range(4)
+NEWCOMER = 0  # the seat of the model on offer. It is in no row, so it also ends a chain.
 SCALE, SHIFT = range(2)  # the rows of a table of prices: price = loss * scale + shift
 
 FREE, FIXED, DROPPED = range(3)  # the values of Stack.fates
@@ -47,21 +52,30 @@ GRAM_DIAGONAL, INVERSE_DIAGONAL, SCORES, RANKED, GRADIENT, STEEP, SHALLOW, N_SCR
 # The relaxation is tried while it has credit. Each node adds 1, so it is never given up for good.
 START_CREDIT, _MAX_CREDIT, _REWARD, _FINE = 500, 5000, 40, 30
 _SWEEPS = 3
+_HASH_FACTOR, _HASH_PRIME = 1_000_003, 2**31 - 1  # their product cannot overflow
 _SCAN_NOISE = 1e-7  # the error of a loss without H, as a share of the least that can be trusted
+
+Pair = tuple[float, float]  # a scale and a shift
 
 
 class Pool(NamedTuple):
-    """The best models met. Sizes run from 0 to s, and a table of prices goes by coefficients."""
+    """The best models met. Sizes run from 0 to s, and a table of prices goes by coefficients.
 
-    entries: Floats  # (s + 2, n_best, N_FIELDS): a row for each size, and then WINNERS
-    models: Mask  # (s + 2, n_best, n_terms)
+    Each row owns some adjacent seats, and fills them from the first.
+    """
+
+    rows: Ints  # (s + 2, N_FACTS): one for each size, and then WINNERS
+    entries: Floats  # (n_seats, N_FIELDS)
+    models: np.ndarray  # (n_seats, n_bytes): a bit for each term, as np.packbits has them
+    links: Ints  # (N_LINKS, n_seats)
     limits: Floats  # (s + 1,): the price that a model must beat
     floor: float  # the loss of an exact fit
     aim: int
     row_prices: Floats  # (2, d): they rank the models of one size
     prices: Floats  # (2, d): those of the limits, and of every bound
-    least_steps: Floats  # (2,): the least that one more coefficient adds, by share and outright
+    least_steps: Pair  # the least that one more coefficient adds, by share and outright
     size_prices: Floats  # (2, s + 1): applied after `prices`, they give the criterion
+    margin: Pair  # it turns the best price into the worst that is kept
 
 
 class Subproblem(NamedTuple):
@@ -104,30 +118,99 @@ def _undo_price(prices: Floats, price: float, index: int) -> float:
 
 
 @helper
-def _insert(pool: Pool, row: int, model: Mask, entry: tuple[float, float, float]) -> None:
-    """Rank a model in a row of the pool. Of tied models, the one with earlier terms goes first."""
-    entries, models = pool.entries[row], pool.models[row]
-    place, tie = len(entries), MODEL_TIE * entry[PRICE]
-    for rank in range(len(entries) - 1, -1, -1):
-        term = 0
-        while term < len(model) and model[term] == models[rank, term]:
-            term += 1
-        if term == len(model) and entries[rank, PRICE] < np.inf:
+def _first_difference(models: np.ndarray, seat: int, other: int) -> int:
+    """Return a number that is 0 for equal models, and positive if `seat` has the earlier terms."""
+    for i in range(models.shape[1]):
+        if models[seat, i] != models[other, i]:
+            return 1 if models[seat, i] > models[other, i] else -1
+    return 0
+
+
+@helper
+def _precedes(entries: Floats, models: np.ndarray, seat: int, other: int) -> bool:
+    """Of tied models, the one with earlier terms goes first."""
+    gap = entries[seat, PRICE] - entries[other, PRICE]
+    if abs(gap) > MODEL_TIE * entries[seat, PRICE]:
+        return gap < 0
+    return _first_difference(models, seat, other) > 0
+
+
+@helper
+def _bucket(models: np.ndarray, seat: int, n_buckets: int) -> int:
+    key = 0
+    for i in range(models.shape[1]):
+        key = (key * _HASH_FACTOR + models[seat, i]) % _HASH_PRIME
+    return key % n_buckets
+
+
+@helper
+def _sink(entries: Floats, models: np.ndarray, heap: Ints, length: int) -> None:
+    """Move the top of a heap down, until no model below it is worse."""
+    place, child = 0, 1
+    while child < length:
+        if child + 1 < length and _precedes(entries, models, heap[child], heap[child + 1]):
+            child += 1
+        if not _precedes(entries, models, heap[place], heap[child]):
+            break
+        heap[place], heap[child] = heap[child], heap[place]
+        place, child = child, 2 * child + 1
+
+
+@helper
+def _insert(pool: Pool, row: int, price: float) -> None:
+    """Seat the newcomer in a row, unless it is there already or a full row has none worse."""
+    entries, models, facts = pool.entries, pool.models, pool.rows[row]
+    start, capacity, count = facts[START], facts[CAPACITY], facts[COUNT]
+    heap, buckets, chain = pool.links[HEAP][start:], pool.links[BUCKET][start:], pool.links[NEXT]
+    newcomer = np.int64(NEWCOMER)
+    entries[newcomer, PRICE] = price
+    if count == capacity and not _precedes(entries, models, newcomer, heap[0]):
+        return
+    bucket = _bucket(models, newcomer, capacity)
+    seat = buckets[bucket]
+    while seat != NEWCOMER:
+        if _first_difference(models, seat, newcomer) == 0:
             return
-        gap = entry[PRICE] - entries[rank, PRICE]
-        if gap < -tie or (gap <= tie and model[term]):
-            place = rank
-    for rank in range(len(entries) - 1, place - 1, -1):
-        for term in range(len(model)):
-            models[rank, term] = models[rank - 1, term] if rank > place else model[term]
-        for field in range(N_FIELDS):
-            entries[rank, field] = entries[rank - 1, field] if rank > place else entry[field]
+        seat = chain[seat]
+
+    seat = heap[0] if count == capacity else start + count
+    if count == capacity:  # the worst model gives up its seat, and leaves its chain
+        holder, place = buckets, _bucket(models, seat, capacity)
+        while holder[place] != seat:
+            holder, place = chain, holder[place]
+        holder[place] = chain[seat]
+    chain[seat], buckets[bucket] = buckets[bucket], seat
+    if count == 0 or _precedes(entries, models, newcomer, facts[LEADER]):
+        facts[LEADER] = seat
+    for i in range(models.shape[1]):
+        models[seat, i] = models[newcomer, i]
+    for field in range(N_FIELDS):
+        entries[seat, field] = entries[newcomer, field]
+
+    if count == capacity:
+        _sink(entries, models, heap, count)
+        return
+    place = count
+    while place and _precedes(entries, models, heap[(place - 1) // 2], seat):
+        heap[place] = heap[(place - 1) // 2]
+        place = (place - 1) // 2
+    heap[place], facts[COUNT] = seat, count + 1
+
+
+@kernel
+def sort_heap(entries: Floats, models: np.ndarray, heap: Ints) -> None:
+    """Put a copy of a row's heap in order, the best seat first."""
+    for end in range(len(heap) - 1, 0, -1):
+        heap[0], heap[end] = heap[end], heap[0]
+        _sink(entries, models, heap, end)
 
 
 @helper
 def _price_to_beat(pool: Pool, row: int) -> float:
     """Return the limit that a row's last model sets. Exact fits tie, and the first one stands."""
-    last = pool.entries[row, -1]
+    if pool.rows[row, COUNT] < pool.rows[row, CAPACITY]:
+        return np.inf
+    last = pool.entries[pool.links[HEAP, pool.rows[row, START]]]
     is_exact = last[LOSS] <= pool.floor * (1 + PROOF_SLACK)
     if is_exact and last[PRICE] == last[LOSS]:
         return pool.floor
@@ -135,23 +218,35 @@ def _price_to_beat(pool: Pool, row: int) -> float:
 
 
 @helper
+def _edge_of_margin(pool: Pool) -> float:
+    """Return the price from which a model is too far behind the best to be kept."""
+    if pool.rows[WINNERS, COUNT] == 0:
+        return np.inf
+    best = pool.entries[pool.rows[WINNERS, LEADER], PRICE]
+    return (best * pool.margin[SCALE] + pool.margin[SHIFT]) * (1 + PROOF_SLACK)
+
+
+@helper
 def _offer(pool: Pool, model: Mask, n_coefs: int, loss: float) -> None:
-    size, loss = np.int64(0), max(loss, pool.floor)
+    size, loss, packed = np.int64(0), max(loss, pool.floor), pool.models[NEWCOMER]
+    for i in range(len(packed)):
+        packed[i] = 0
     for term in range(len(model)):
-        size += model[term]
+        if model[term]:
+            size += 1
+            packed[term >> 3] |= 128 >> (term & 7)
     if size >= len(pool.limits) or not loss < np.inf:
         return
-    _insert(pool, size, model, (_price(pool.row_prices, loss, n_coefs), loss, float(n_coefs)))
+    pool.entries[NEWCOMER, LOSS], pool.entries[NEWCOMER, N_COEFS] = loss, n_coefs
+    _insert(pool, size, _price(pool.row_prices, loss, n_coefs))
     if pool.aim == BY_SIZE:
         pool.limits[size] = min(pool.limits[size], _price_to_beat(pool, size))
         return
-    price, winners = (
-        _price(pool.size_prices, _price(pool.prices, loss, n_coefs), size),
-        np.int64(WINNERS),
-    )
-    if price < np.inf and price <= pool.entries[winners, -1, PRICE] * (1 + MODEL_TIE):
-        _insert(pool, winners, model, (price, loss, float(n_coefs)))
-        to_beat = _price_to_beat(pool, winners)
+    price = _price(pool.size_prices, _price(pool.prices, loss, n_coefs), size)
+    if price < np.inf and price <= _edge_of_margin(pool):
+        winners = np.int64(WINNERS)
+        _insert(pool, winners, price)
+        to_beat = min(_price_to_beat(pool, winners), _edge_of_margin(pool))
         for slot in range(len(pool.limits)):
             pool.limits[slot] = min(pool.limits[slot], _undo_price(pool.size_prices, to_beat, slot))
 
@@ -269,9 +364,12 @@ def _score_terms(problem: Subproblem, stack: Stack, surcharge: float) -> int:
 
 @helper
 def _raise_bounds(
-    problem: Subproblem, stack: Stack, pool: Pool, base: float, low: int, high: int
+    problem: Subproblem, stack: Stack, prices: Floats, steps: Pair, base: float, low: int, high: int
 ) -> None:
-    """Raise the bound for k more terms to the price of `base` less the k largest scores."""
+    """Raise the bound for k more terms to the price of `base` less the k largest scores.
+
+    It takes only two of the pool's fields, since a call copies every field of its arguments.
+    """
     level = stack.cursor[LEVEL]
     m, slot, n_fixed = (
         stack.counts[level, N_FREE],
@@ -280,7 +378,6 @@ def _raise_bounds(
     )
     scores, ranked, bounds = stack.scratch[SCORES], stack.scratch[RANKED], stack.bounds[level]
     if problem.has_ties:
-        steps = pool.least_steps
         m = _score_terms(problem, stack, stack.sums[level, RSS_ALL] * steps[SCALE] + steps[SHIFT])
     for i in range(m):
         ranked[i] = np.inf
@@ -293,7 +390,7 @@ def _raise_bounds(
     for k in range(1, high - slot + 1):
         score = ranked[k - 1] = min(ranked[k - 1], score)  # tied scores share a rank, leaving a gap
         base -= score
-        bound = _price(pool.prices, base, n_fixed + k)
+        bound = _price(prices, base, n_fixed + k)
         if slot + k >= low and bound > bounds[slot + k]:  # which a NaN is not
             bounds[slot + k] = bound
 
@@ -390,7 +487,7 @@ def _examine(problem: Subproblem, stack: Stack, pool: Pool) -> int:
         for i in range(m):
             scratch[SCORES, i] = (vectors[COEF, i] * vectors[ROOT, i]) ** 2
             base += scratch[SCORES, i]
-        _raise_bounds(problem, stack, pool, base, low, high)
+        _raise_bounds(problem, stack, pool.prices, pool.least_steps, base, low, high)
         low, high = _live_range(bounds, limits, low, high)
     while low <= high:
         grow = low <= first + reach
@@ -409,7 +506,7 @@ def _examine(problem: Subproblem, stack: Stack, pool: Pool) -> int:
             count = low + (high - low) * quartile // 4 - first
             toll = abs(scratch[RANKED, count - 1]) * (3 if quartile == 1 else 1) + 1e-300
             base = _relax(stack, count * m // (last - first), toll)
-            _raise_bounds(problem, stack, pool, base, low, high)
+            _raise_bounds(problem, stack, pool.prices, pool.least_steps, base, low, high)
             width = high - low
             low, high = _live_range(bounds, limits, low, high)
             gain = width - (high - low)

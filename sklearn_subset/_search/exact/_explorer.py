@@ -45,6 +45,9 @@ class Explorer:
             self._is_warm = True
             self._heuristics.walk_from_ends(needed_size, deadline)
 
+    def visit_neighbours(self, deadline: float) -> None:
+        self._heuristics.visit_neighbours(deadline)
+
     def explore(
         self, roots: list[Node], needed_size: int, deadline: float, max_work: float = np.inf
     ) -> Floats:

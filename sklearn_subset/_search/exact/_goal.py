@@ -5,28 +5,37 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import binom
 
 from ..._criteria._criterion import Prices
 from ..._families import Family
 from ..._limits import check_workspace
 from ..._models._least_squares import SMALLER_PATH
 from ..._problem._design import Design
+from ..._tolerances import PROOF_SLACK
 from ..._typing import Floats, Ints, Mask
 from ._branching import (
     BY_CRITERION,
     BY_SIZE,
+    LEADER,
     LOSS,
     N_COEFS,
     N_FIELDS,
+    N_LINKS,
+    NEWCOMER,
     PRICE,
     WINNERS,
+    Pair,
     Pool,
     offer_all,
 )
+from ._pool import Seating, emptied, last_prices, ranked_seats, taken_seats, unpack
+
+NO_MARGIN = 1.0, np.inf
 
 
 class Winner(NamedTuple):
-    """The best model met by the criterion."""
+    """The best model met, of one size or by the criterion."""
 
     model: Mask
     n_coefs: int
@@ -38,19 +47,24 @@ class Winner(NamedTuple):
         return int(np.count_nonzero(self.model))
 
 
+class Kept(NamedTuple):
+    """Some of the pool's models."""
+
+    models: Mask
+    prices: Floats
+
+
 class Goal:
     """A pool of models, with the limits that a better one must beat.
 
     Models are compared by price: their loss, which rises with the deviance, with a penalty.
+    It keeps the `n_best` of each size, and the `n_winners` best by a criterion.
     """
 
-    def __init__(self, design: Design, max_size: int, n_best: int, row_prices: Prices) -> None:
-        shape = max_size + 2, n_best
-        check_workspace(
-            shape[0] * n_best * (len(design.terms) // 8 + N_FIELDS),
-            f"Keeping {n_best:,} models of each of {max_size:,} sizes",
-            f"{SMALLER_PATH} Or lower n_best.",
-        )
+    def __init__(
+        self, design: Design, max_size: int, n_best: int, row_prices: Prices, n_winners: int = 1
+    ) -> None:
+        self.n_best, self._n_terms = n_best, len(design.terms)
         self._family: Family = design.family
         self._n_obs, self._floor = design.likelihood_size, design.floor
         self._rank = design.squares.rank
@@ -61,25 +75,46 @@ class Goal:
         # By size: a price below which some model could not be certified.
         self.unsettled = np.full(max_size + 1, np.inf)
         self.pool = Pool(
-            entries=np.full((*shape, N_FIELDS), np.inf),
-            models=np.zeros((*shape, len(design.terms)), dtype=bool),
+            *_make_seating(self._n_terms, max_size, n_best, n_winners),
             limits=np.full(max_size + 1, np.inf),
             floor=float(self.loss(design.floor)),
             aim=BY_SIZE,
             row_prices=np.array(row_prices),
             prices=np.array(row_prices),
-            least_steps=np.zeros(2),
+            least_steps=(0.0, 0.0),
             size_prices=np.array(Prices.free(max_size + 1)),
+            margin=NO_MARGIN,
         )
 
     @property
     def winner(self) -> Winner | None:
-        entry = self.pool.entries[WINNERS, 0]
-        if entry[PRICE] == np.inf:
+        return self.leader(WINNERS)
+
+    def leader(self, size: int) -> Winner | None:
+        seat = self.pool.rows[size, LEADER]
+        if seat == NEWCOMER:
             return None
-        return Winner(
-            self.pool.models[WINNERS, 0].copy(), int(entry[N_COEFS]), entry[LOSS], entry[PRICE]
-        )
+        entry, model = self.pool.entries[seat], unpack(self.pool, seat, self._n_terms)
+        return Winner(model, int(entry[N_COEFS]), entry[LOSS], entry[PRICE])
+
+    def best_of_each_size(self) -> Kept:
+        """Return the models by size, and the best first within each."""
+        return self._read(ranked_seats(self.pool, slice(WINNERS)))
+
+    def winners(self) -> Kept:
+        """Return the models that are kept by the criterion, the best first."""
+        seats, (scale, shift) = ranked_seats(self.pool, slice(WINNERS, None)), self.pool.margin
+        prices = self.pool.entries[seats, PRICE]
+        # Those that came before the best may have fallen out of its margin.
+        edge = (prices.min(initial=np.inf) * scale + shift) * (1 + PROOF_SLACK)
+        return self._read(seats[prices <= edge])
+
+    def every_model(self) -> Mask:
+        return self._read(taken_seats(self.pool)).models
+
+    def last_prices(self) -> Floats:
+        """Return, by size, the price of the worst model kept, or infinity if there is room."""
+        return last_prices(self.pool)[:WINNERS]
 
     def loss(self, deviance: Floats | float) -> Floats:
         return self._family.linearised(np.maximum(deviance, self._floor), self._n_obs)
@@ -97,24 +132,34 @@ class Goal:
         self.offer(model[None].copy(), np.array([n_coefs]), np.array([deviance]))
 
     def absorb(self, other: "Goal") -> None:
-        self._reoffer(other.pool, from_scratch=False)
+        self._reoffer(other.pool)
         np.minimum(self.unsettled, other.unsettled, out=self.unsettled)
 
     def copy(self) -> "Goal":
         twin = copy.copy(self)
-        twin.pool = copy.deepcopy(self.pool)
+        twin.pool = emptied(self.pool)._replace(limits=self.pool.limits.copy())
         twin.unsettled = self.unsettled.copy()
+        twin.absorb(self)
         return twin
 
     def aim_at_sizes(self, wanted: Mask) -> None:
-        self._aim(BY_SIZE, wanted, self.row_prices, self.pool.size_prices)
+        self._aim(BY_SIZE, wanted, self.row_prices, self.pool.size_prices, NO_MARGIN)
 
-    def aim_at_criterion(self, prices: Prices, size_prices: Prices) -> None:
-        self._aim(
-            BY_CRITERION, size_prices(1.0, slice(None)) < np.inf, prices, np.array(size_prices)
-        )
+    def aim_at_criterion(
+        self, prices: Prices, size_prices: Prices, margin: Pair = NO_MARGIN
+    ) -> None:
+        """Want the best model, and all whose price is at most its own, scaled and shifted."""
+        wanted = size_prices(1.0, slice(None)) < np.inf
+        self._aim(BY_CRITERION, wanted, prices, np.array(size_prices), margin)
 
-    def _aim(self, aim: int, wanted: Mask, prices: Prices, size_prices: Floats) -> None:
+    def _aim(
+        self,
+        aim: int,
+        wanted: Mask,
+        prices: Prices,
+        size_prices: Floats,
+        margin: Pair,
+    ) -> None:
         old, self.prices = self.pool, prices
         self.unsettled[:] = np.inf
         self.pool = old._replace(
@@ -125,17 +170,19 @@ class Goal:
             if self._has_wide_terms
             else old.least_steps,
             size_prices=size_prices,
+            margin=margin,
         )
-        self._reoffer(old, from_scratch=True)
+        if old.rows[:, LEADER].any():
+            self.pool = emptied(self.pool)
+            self._reoffer(old)
 
-    def _reoffer(self, pool: Pool, *, from_scratch: bool) -> None:
-        is_set = pool.entries[..., PRICE] < np.inf
-        entries = pool.entries[is_set]
-        if len(entries):
-            models, n_coefs = pool.models[is_set], entries[:, N_COEFS].astype(np.int64)
-            if from_scratch:
-                self.pool.entries[:] = np.inf
-            offer_all(self.pool, models, n_coefs, entries[:, LOSS].copy())
+    def _reoffer(self, pool: Pool) -> None:
+        seats = taken_seats(pool)
+        n_coefs, losses = pool.entries[seats, N_COEFS].astype(np.int64), pool.entries[seats, LOSS]
+        offer_all(self.pool, unpack(pool, seats, self._n_terms), n_coefs, losses)
+
+    def _read(self, seats: Ints) -> Kept:
+        return Kept(unpack(self.pool, seats, self._n_terms), self.pool.entries[seats, PRICE])
 
     def _invert(self, loss: float, at_most: float) -> float:
         if loss >= self.loss(at_most):
@@ -145,10 +192,26 @@ class Goal:
         return brentq(lambda deviance: self.loss(deviance) - loss, 0, at_most, xtol=1e-300)
 
 
-def _least_steps(prices: Prices, rank: int) -> Floats:
+def _make_seating(n_terms: int, max_size: int, n_best: int, n_winners: int) -> Seating:
+    """Give each row the seats that it asks for, or as many as there are models."""
+    capacities = np.ones(max_size + 2)
+    if max(n_best, n_winners) > 1:
+        n_models = binom(n_terms, np.arange(max_size + 1)).round()
+        capacities[:WINNERS] = n_models.clip(1, n_best)
+        capacities[WINNERS] = min(n_models.clip(1, n_winners).sum(), n_winners)
+    # Models are read back with a byte for each term.
+    n_seats, values_per_seat = capacities.sum(), n_terms // 8 + N_FIELDS + N_LINKS
+    cure = "Lower max_models." if n_winners > n_best else f"{SMALLER_PATH} Or lower n_best."
+    check_workspace(
+        n_seats * values_per_seat, f"Keeping {n_seats:,.0f} models of {n_terms:,} terms", cure
+    )
+    return Seating.empty(capacities.astype(np.int64), (n_terms + 7) // 8)
+
+
+def _least_steps(prices: Prices, rank: int) -> Pair:
     """Return the least that one more coefficient adds to a price: by share, and outright."""
     n_finite = np.count_nonzero(prices(1.0, slice(rank + 1)) < np.inf)
     if n_finite < 2:
-        return np.zeros(2)
+        return (0.0, 0.0)
     scale, shift = prices.scale[:n_finite], prices.shift[:n_finite]
-    return np.array([(scale[1:] / scale[:-1]).min() - 1, (shift[1:] - shift[:-1]).min()])
+    return float((scale[1:] / scale[:-1]).min() - 1), float((shift[1:] - shift[:-1]).min())

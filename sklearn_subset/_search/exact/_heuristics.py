@@ -10,7 +10,7 @@ from ..._typing import Ints, Mask
 from .._bounds import Bounds
 from ..stepwise._judges import ByPrice
 from ..stepwise._walk import walk, without_redundant_terms
-from ._branching import BY_SIZE, PRICE, SCALE, SHIFT
+from ._branching import BY_SIZE, SCALE, SHIFT
 from ._goal import Goal
 from ._kernel_run import MAX_KERNEL_COLUMNS
 
@@ -47,9 +47,10 @@ class Heuristics:
         """Try once to improve one of the best models. Return the work, and whether it helped."""
         random, terms, pool, sizes = self._random, self.terms, self.goal.pool, self._open_sizes()
         size = sizes[int(len(sizes) * random.random() ** 2)]  # the first ones matter more
-        if pool.entries[size, 0, PRICE] == np.inf:
+        leader = self.goal.leader(size)
+        if leader is None:
             return _WORK_PER_SHAKE, False
-        before, best = pool.limits.copy(), pool.models[size, 0].copy()
+        before, best = pool.limits.copy(), leader.model
         start = best
         for _ in range(random.geometric(1 / (1 + size / 4))):
             droppable = terms.droppable(start).nonzero()[0]
@@ -62,6 +63,38 @@ class Heuristics:
         n_moves = 2 * (size - start.sum()) + 8 * reach
         cost = self.model.work_per_move // 4 + (0 if self._is_compiled else _WORK_PER_SHAKE // 4)
         return int(_WORK_PER_SHAKE + n_moves * cost), bool((pool.limits < before).any())
+
+    def visit_neighbours(self, deadline: float) -> None:
+        """Offer all that is an entry, an exit or a swap from a winner, until there is no more."""
+        seen: set[bytes] = set()
+        while True:
+            winners = self.goal.winners().models
+            keys = [key.tobytes() for key in np.packbits(winners, axis=1)]
+            fresh = [row for row, key in enumerate(keys) if key not in seen]
+            if not fresh:
+                return
+            seen.update(keys)
+            for winner in winners[fresh]:
+                exits = self.terms.droppable(winner).nonzero()[0].tolist()
+                for start in [winner, *(toggled(winner, term) for term in exits)]:
+                    if time.time() >= deadline:
+                        return
+                    self._offer_entries(start, deadline)
+
+    def _offer_entries(self, start: Mask, deadline: float) -> None:
+        """Offer a model, and those with one more term that may beat their limit."""
+        model, goal, size = self.model, self.goal, np.count_nonzero(start) + 1
+        model.move_to(start)
+        goal.offer_one(start, model.n_coefs, model.deviance)
+        moves = self.terms.addable(start).nonzero()[0]
+        if size > self.max_size or not len(moves):
+            return
+        deviance, n_coefs = model.outlook(moves)
+        is_hopeful = goal.prices(goal.loss(deviance), n_coefs) < goal.pool.limits[size]
+        for i in np.flatnonzero(is_hopeful & (n_coefs > model.n_coefs)):
+            if time.time() >= deadline:
+                return
+            goal.offer_one(toggled(start, moves[i]), n_coefs[i], model.try_move(moves[i]).deviance)
 
     @property
     def _is_compiled(self) -> bool:

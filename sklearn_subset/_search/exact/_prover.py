@@ -16,9 +16,9 @@ from ..._tolerances import EXACT_FIT_SLACK, MODEL_TIE, REFIT_SLACK
 from ..._typing import Floats, Ints, Mask
 from .._bounds import Bounds
 from .._search import Doubt, Proof
-from ._branching import BY_SIZE, N_COEFS, PRICE
+from ._branching import BY_SIZE
 from ._explorer import FEW_TERMS, Explorer, gap_between
-from ._goal import Goal, Winner
+from ._goal import NO_MARGIN, Goal, Kept, Winner
 from ._node import Node
 
 
@@ -40,6 +40,7 @@ class Prover:
         ranking: Criterion | None,
         *,
         n_best: int = 1,
+        n_winners: int = 1,
         n_jobs: int | None = 1,
         verbose: int = 0,
     ) -> None:
@@ -57,7 +58,7 @@ class Prover:
         prices = Prices.free(self._most_coefs + 1)
         if ranking is not None:
             prices = ranking.ranking_prices(self._most_coefs)
-        self._goal = Goal(design, self._top, n_best, prices)
+        self._goal = Goal(design, self._top, n_best, prices, n_winners)
         self._explorer = Explorer(model_maker(design), self._goal, n_jobs, verbose)
         # By size: a price in the ranking that no model outside the pool beats.
         self._lower = np.full(self._top + 1, prices(self._goal.pool.floor, 0))
@@ -92,11 +93,9 @@ class Prover:
         """Find the best model by a criterion, which must be the ranking if there is one."""
         if self._are_rows_enough(bounds):
             return None, Proof()
-        goal, sizes = self._goal, np.arange(self._top + 1)
-        penalty = criterion.size_penalty(sizes)
-        penalty[: bounds.min_size] = penalty[bounds.max_size + 1 :] = np.inf
+        goal, penalty = self._goal, self._size_penalty(criterion, bounds)
         proof = self._prove_penalty(criterion, penalty, bounds, deadline)
-        if np.isinf(goal.pool.entries[bounds.min_size, 0, PRICE]):
+        if goal.leader(bounds.min_size) is None:
             self.warm_start(bounds.min_size, deadline)
         winner = goal.winner
         if winner is None:
@@ -110,6 +109,33 @@ class Prover:
                 proof = Proof(doubt=Doubt.PADDING)
         return winner, proof
 
+    def prove_rivals(
+        self, criterion: Criterion, bounds: Bounds, delta: float, deadline: float
+    ) -> tuple[Winner | None, Proof]:
+        """Find the best model by a criterion, and as many within `delta` as the pool holds."""
+        goal, margin = self._goal, NO_MARGIN
+        if delta < np.inf:
+            scale, shift = criterion.prices(np.array([delta], dtype=np.float64))
+            margin = float(scale[0]), float(shift[0])
+        prices = criterion.prices(self._coef_penalty(criterion, bounds))
+        size_prices = criterion.prices(self._size_penalty(criterion, bounds))
+        goal.aim_at_criterion(prices, size_prices, margin)
+        goal.wants_redundant_terms = False
+        # What is proven of a size says nothing of its runners-up, so no bound is shared.
+        least = prices(goal.pool.floor, self._coefs_by_size[0])
+        _, proof = self._run(least, bounds.min_size, deadline)
+        if goal.leader(bounds.min_size) is None:
+            self.warm_start(bounds.min_size, deadline)
+        if proof.doubt is None and self.squares.reduced.is_blurred:
+            proof = Proof(doubt=Doubt.NEAR_DEPENDENCE)  # only the best is checked against rounding
+        return goal.winner, proof
+
+    def winners(self) -> Kept:
+        return self._goal.winners()
+
+    def visit_neighbours(self, deadline: float) -> None:
+        self._explorer.visit_neighbours(deadline)
+
     def has_proven(self, bounds: Bounds) -> bool:
         return bool(
             self._are_proven()[bounds.min_size : min(bounds.max_size, self.max_size) + 1].all()
@@ -121,12 +147,11 @@ class Prover:
     def result(self, winner: Winner | None = None) -> ExactFits:
         """Refit the best models, by size. A winner that does not lead its size takes that row."""
         goal, terms = self._goal, self.terms
-        prices = goal.pool.entries[:-1, :, PRICE]
-        sizes, ranks = (prices < np.inf).nonzero()
-        models, prices = goal.pool.models[sizes, ranks], prices[sizes, ranks]
+        models, prices = goal.best_of_each_size()
+        sizes = models.sum(axis=1)
         lower = self._lower[sizes]
         proven = _reaches(lower, prices) | (sizes == terms.n_forced) | (sizes == len(terms))
-        if winner is not None and goal.pool.entries[winner.size, 0, N_COEFS] != winner.n_coefs:
+        if winner is not None and (goal.leader(winner.size) or winner).n_coefs != winner.n_coefs:
             row = sizes.searchsorted(winner.size)
             models[row], proven[row] = winner.model, False
             prices[row] = goal.row_prices(winner.loss, winner.n_coefs)
@@ -146,17 +171,27 @@ class Prover:
                 bounds = bounds.clip(min=fits.deviance[is_full].max(initial=0))
         if terms.are_plain and self.max_size <= self.squares.rank:
             return ExactFits(fits, proven, bounds, misled)
-        rows = (sizes <= self._last_useful_size(fits, ranks == 0, winner)).nonzero()[0]
+        is_leader = np.diff(sizes, prepend=-1) > 0
+        rows = (sizes <= self._last_useful_size(fits, is_leader, winner)).nonzero()[0]
         return ExactFits(fits.take(rows), proven[rows], bounds[rows], misled)
+
+    def bears_out(self, fits: Fits, prices: Floats) -> bool:
+        """Whether the refits of some winners confirm their prices by the criterion."""
+        goal = self._goal
+        refitted = goal.prices(goal.loss(self._least_deviance(fits)), fits.n_coefs)
+        refitted = Prices(*goal.pool.size_prices)(refitted, fits.sizes)
+        return bool((refitted <= prices * (1 + MODEL_TIE)).all())
+
+    def _least_deviance(self, fits: Fits) -> Floats:
+        """Return the least that the search may have found for some refits, without being misled."""
+        # Rounding goes with the deviance and, near an exact fit, with its square root.
+        noise = fits.deviance + 100 * np.sqrt(fits.deviance.clip(0)) * np.sqrt(self.design.floor)
+        return fits.deviance - REFIT_SLACK * noise
 
     def _are_confirmed(self, fits: Fits, prices: Floats) -> Mask:
         """Mark the refits that bear out the prices that the search found by its own route."""
         goal = self._goal
-        # Rounding goes with the deviance and, near an exact fit, with its square root.
-        noise = REFIT_SLACK * (
-            fits.deviance + 100 * np.sqrt(fits.deviance.clip(0)) * np.sqrt(self.design.floor)
-        )
-        refitted = goal.row_prices(goal.loss(fits.deviance - noise), fits.n_coefs)
+        refitted = goal.row_prices(goal.loss(self._least_deviance(fits)), fits.n_coefs)
         return refitted <= prices * (1 + MODEL_TIE)
 
     def _last_useful_size(self, fits: Fits, is_leader: Mask, winner: Winner | None) -> int:
@@ -170,7 +205,7 @@ class Prover:
     @property
     def _may_rank_padded_models(self) -> bool:
         """A term that adds nothing can help a model under a penalty, or make it a runner-up."""
-        has_runners_up = self._goal.pool.entries.shape[1] > 1 and not self.terms.are_plain
+        has_runners_up = self._goal.n_best > 1 and not self.terms.are_plain
         return (self._is_ranked or has_runners_up) and self.squares.has_dependence
 
     def _are_rows_enough(self, bounds: Bounds) -> bool:
@@ -185,13 +220,21 @@ class Prover:
         return is_regular and self.has_proven(bounds)
 
     def _are_proven(self) -> Mask:
-        return _reaches(self._lower, self._goal.pool.entries[:-1, -1, PRICE])
+        return _reaches(self._lower, self._goal.last_prices())
+
+    def _size_penalty(self, criterion: Criterion, bounds: Bounds) -> Floats:
+        penalty = criterion.size_penalty(np.arange(self._top + 1))
+        penalty[: bounds.min_size] = penalty[bounds.max_size + 1 :] = np.inf
+        return penalty
+
+    def _coef_penalty(self, criterion: Criterion, bounds: Bounds) -> Floats:
+        n_coefs = np.arange(self._most_coefs + 1)
+        return np.where(n_coefs <= bounds.max_coefs, criterion.coef_penalty(n_coefs), np.inf)
 
     def _prove_penalty(
         self, criterion: Criterion, size_penalty: Floats, bounds: Bounds, deadline: float
     ) -> Proof:
-        goal, n_coefs = self._goal, np.arange(self._most_coefs + 1)
-        penalty = np.where(n_coefs <= bounds.max_coefs, criterion.coef_penalty(n_coefs), np.inf)
+        goal, penalty = self._goal, self._coef_penalty(criterion, bounds)
         prices = criterion.prices(penalty)
         goal.aim_at_criterion(prices, criterion.prices(size_penalty))
         wanted_penalty = size_penalty[self.terms.n_forced : bounds.max_size + 1]
@@ -280,7 +323,7 @@ class Prover:
         reached = Explorer(make_model, probe, 1, 0).explore(
             self._roots(bounds), 0, deadline, max_work
         )
-        for terms in probe.pool.models[probe.pool.entries[..., PRICE] < np.inf]:
+        for terms in probe.every_model():
             if terms.sum() > self.max_size:
                 continue
             self.model.move_to(self.terms.forced)

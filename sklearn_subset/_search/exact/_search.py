@@ -52,6 +52,7 @@ class ExactOptions(NamedTuple):
     n_best: int = 1
     n_jobs: int | None = 1
     verbose: int = 0
+    n_winners: int = 1  # the models to keep by the criterion
 
 
 class ExactSearch(Search):
@@ -151,12 +152,13 @@ class ExactSearch(Search):
         return is_compiled and len(design.terms) <= FEW_TERMS
 
     def _new_prover(self, max_size: int) -> Prover:
-        criterion, _, n_best, n_jobs, verbose = self.options
+        criterion, _, n_best, n_jobs, verbose, n_winners = self.options
         return Prover(
             self.design,
             max_size,
             self.ranking(criterion),
             n_best=n_best,
+            n_winners=n_winners,
             n_jobs=n_jobs,
             verbose=verbose,
         )
