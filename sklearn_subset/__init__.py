@@ -2,11 +2,13 @@
 
 from ._choice._one_se import OneSERule
 from ._data._polynomials import polynomial_hierarchy
+from ._estimators._average import ModelAverage
 from ._estimators._best_subset import BestSubsetClassifier, BestSubsetRegressor, best_subset_path
 from ._estimators._cross_validate import cross_validate_path
 from ._estimators._lasso import LassoRefit, lasso_refit_path
+from ._estimators._split_inference import split_inference
 from ._estimators._stepwise import StepwiseSelector, stepwise_path
-from ._inference._resampling import selection_stability, split_inference
+from ._inference._resampling import selection_stability
 from ._path import SubsetPath
 from ._report._cv_display import CrossValidationDisplay
 from ._report._path_displays import CoefficientPathDisplay, PathDisplay, SubsetDisplay
@@ -19,6 +21,7 @@ __all__ = [
     "CoefficientPathDisplay",
     "CrossValidationDisplay",
     "LassoRefit",
+    "ModelAverage",
     "OneSERule",
     "PathDisplay",
     "StepwiseSelector",

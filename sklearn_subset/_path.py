@@ -14,10 +14,13 @@ from ._models._fits import Coefficients, Fits
 from ._problem._design import Design, Problem
 from ._search._search import Path
 from ._storage import Stored, storable
-from ._typing import Floats, Mask, Table
+from ._typing import Floats, Ints, Mask, Table
 
 if TYPE_CHECKING:
     import pandas
+
+# The criteria of `to_frame`, in order: the usual ones for the family, and these in any case.
+_TABULATED, _ALWAYS = ("adjr2", "cp", "aic", "aicc", "bic"), ("aic", "aicc")
 
 
 @storable
@@ -48,12 +51,21 @@ class Details:
     def effects(self, rows: Any = slice(None)) -> Mask:
         return effects_of(self.models(rows), self.term_names.term_of_effect)
 
+    def effects_of_any(self) -> Mask:
+        union = np.unpackbits(np.bitwise_or.reduce(self.packed_models)).view(bool)
+        return effects_of(union, self.term_names.term_of_effect)
+
     def supports(self, rows: Any = slice(None)) -> Mask:
         return self.layout.features_of(self.effects(rows))
 
     @property
     def n_terms(self) -> int:
         return int(self.term_names.term_of_effect.max()) + 1
+
+    @property
+    def term_of_column(self) -> Ints:
+        """The term that owns each coded column, or -1."""
+        return self.term_names.term_of_effect[self.layout.effect_of_column]
 
     @property
     def fits(self) -> LinearFits:
@@ -82,7 +94,7 @@ class SubsetPath(Stored):
 
     Get one from `best_subset_path`, `stepwise_path` or `lasso_refit_path`, or as the `path_` of a
     fitted estimator. Exact, forward and backward paths go by size, from the smallest. Lasso paths
-    go by falling alpha, and ``direction="both"`` by move.
+    go by falling alpha, ``direction="both"`` by move, and a `ModelAverage`'s from the best model.
 
     Attributes
     ----------
@@ -99,6 +111,7 @@ class SubsetPath(Stored):
     proven : ndarray of bool of shape (n_models,)
         Whether an exact search proved that the model is the best of its size or, in a later row
         of the same size, the next best. Where terms differ in width, the criterion ranks them.
+        For a `ModelAverage`, whether it proved that no better model is missing from the list.
     lower_bounds : ndarray of shape (n_models,)
         A deviance that no model with as many coefficients could beat to take this row. It is 0
         without an exact search.
@@ -272,7 +285,9 @@ class SubsetPath(Stored):
         """
         import pandas
 
-        table = tabulate(self) | {"proven": self.proven}
+        usual = self._details.usual_criteria()
+        criteria = [name for name in _TABULATED if name in usual or (usual and name in _ALWAYS)]
+        table = tabulate(self, criteria) | {"proven": self.proven}
         table["features"] = [tuple(self.features(index)) for index in range(len(self))]
         terms = [tuple(self.terms(index)) for index in range(len(self))]
         return pandas.DataFrame(table if terms == table["features"] else table | {"terms": terms})
@@ -282,14 +297,14 @@ def details_of(path: SubsetPath) -> Details:
     return path._details  # noqa: SLF001
 
 
-def tabulate(path: SubsetPath) -> dict[str, Any]:
+def tabulate(path: SubsetPath, criteria: list[str]) -> dict[str, Any]:
     """Return the numbers that describe each model."""
     details = details_of(path)
     table: dict[str, Any] = {} if path.alphas is None else {"alpha": path.alphas}
     table |= {"size": path.sizes, "n_coefs": path.n_coefs}
     if details.linear is not None:
         table["deviance"] = path.deviance
-    table |= {name: path.criterion(name) for name in details.usual_criteria()}
+    table |= {name: path.criterion(name) for name in criteria}
     return table if details.scores is None else table | {"cv_score": details.scores.mean(axis=0)}
 
 

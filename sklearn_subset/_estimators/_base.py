@@ -8,31 +8,30 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRouter
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_n_jobs, check_verbose
+from .._checks import check_n_jobs, check_number, check_verbose
 from .._choice._choosers import AsGiven, ByCriterion, ByCrossValidation, Chooser, Decision
 from .._choice._one_se import as_rule
 from .._criteria._criterion import check_criterion
 from .._criteria._sample import Sample
 from .._data import _dask
-from .._data._tables import column_names, count_rows, take
-from .._families import Family
+from .._data._tables import count_rows, take
 from .._inference._errors import estimate_errors
+from .._inference._in_sample import family_parameters, root_mean_squared_error
 from .._models._fits import Subsets
-from .._path import Details, SubsetPath, details_of
+from .._path import SubsetPath, details_of
 from .._problem._design import Design, Problem
-from .._problem._options import ModelOptions
 from .._problem._reading import read_design
-from .._report._summary import Fitted, Summary, summarise
+from .._report._choice_summary import Fitted, summarise
+from .._report._summary import Summary
 from .._search._bounds import Sizes
 from .._search._search import Path, Search
-from .._storage import Stored
 from .._typing import Ints, Mask, Table
 from .._validation._fold import Raw
 from .._validation._folds import Validation
@@ -40,9 +39,10 @@ from .._validation._routing import Consumers, Routed, add_routes, route
 from .._validation._scorer import Scorer, check_scoring
 from .._validation._splitter import Splitter, check_splits, listed_if_fixed
 from ._docs import with_shared_docs
+from ._fitted import PathEstimator
 
 
-class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
+class SubsetEstimator(SelectorMixin, PathEstimator):
     """A selector that is also a linear model. A subclass names its search."""
 
     _other_criteria: ClassVar[tuple[str, ...]] = ("cv",)
@@ -70,8 +70,7 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
         object
             The fitted estimator.
         """
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        self._forget_fit()
         self._check_parameters()
         X, y, sample_weight, groups = _dask.in_step(X, y, sample_weight, params.get("groups"))
         params["groups"] = _dask.computed(groups)
@@ -117,8 +116,13 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
             )
         return selected
 
-    def summary(self) -> Summary:
+    def summary(self, *, confidence: float = 0.95) -> Summary:
         """Report the chosen model, why it was chosen, and its rivals.
+
+        Parameters
+        ----------
+        confidence : float, default=0.95
+            The level of the intervals.
 
         Returns
         -------
@@ -126,32 +130,24 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
             It prints as text, and shows as HTML in a notebook.
         """
         check_is_fitted(self)
-        linear = self._details.linear
-        unit = "observations" if linear is None else linear.sample.family.unit
-        title = f"{type(self).__name__} ({self._kind}), {self.n_obs_:,.10g} {unit}"
-        errors = None if linear is None else self._errors
-        cv_results = getattr(self, "cv_results_", None)
-        return summarise(
-            Fitted(
-                title,
-                self.path_,
-                self.choice_,
-                self.n_rows_dropped_,
-                errors,
-                cv_results,
-                self._family_parameters,
-            )
+        check_number("confidence", confidence, 1, strict=True)
+        fitted = Fitted(
+            self._title,
+            self.path_,
+            self.choice_,
+            self.n_rows_dropped_,
+            None if self._details.linear is None else self._errors,
+            getattr(self, "cv_results_", None),
+            self._family_parameters,
+            getattr(self, "classes_", None),
+            self._rmse,
         )
+        return summarise(fitted, confidence)
 
     @property
     def terms_(self) -> np.ndarray:
         """The names of the chosen terms."""
         return np.array(self.path_.terms(self.best_index_), dtype=object)
-
-    @property
-    def coef_names_(self) -> np.ndarray:
-        """The name of each entry of `coef_`. A factor has one per level after its first."""
-        return self.path_.coef_names
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe where the arguments of `fit` go.
@@ -166,8 +162,6 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
-        tags.input_tags.allow_nan = isinstance(self.missing, str) and self.missing != "error"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -215,7 +209,7 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
         self, X: Table, y: Any, sample_weight: Any, fit_params: dict[str, Any]
     ) -> tuple[Problem, Ints | None]:
         """Return the problem, and the rows of X that it has: None if all."""
-        return read_design(X, y, sample_weight, ModelOptions.of(self))
+        return read_design(X, y, sample_weight, self._model_options)
 
     def _validation(
         self,
@@ -237,37 +231,7 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
             raw = Raw(take(raw.X, rows), take(raw.y, rows))
         return Validation(problem, raw, splitter, scorer)
 
-    def _checked(self, X: Table, needed: Mask) -> Table:
-        """Raise scikit-learn's errors if X has other columns, unless it has those needed."""
-        if hasattr(X, "shape") and len(X.shape) == 2 and not _dask.is_lazy(X):
-            layout, names = self._details.layout, column_names(X)
-            is_same = names == layout.features.given and X.shape[1] == self.n_features_in_
-            is_enough = layout.has_enough(names, needed) or (
-                hasattr(X, "columns") and not (X.shape[1] or needed.any())
-            )
-            if not (is_same or is_enough):
-                validate_data(self, X, reset=False, skip_check_array=True)
-        return X
-
     # The fitted state
-
-    @property
-    def _details(self) -> Details:
-        return details_of(self.path_)
-
-    @property
-    def _family(self) -> Family:
-        return self._details.fits.sample.family
-
-    @property
-    def _kind(self) -> str:
-        return self._family.name
-
-    @property
-    def _family_parameters(self) -> dict[str, Any]:
-        linear = self._details.linear
-        names = () if linear is None else linear.sample.family.parameter_names
-        return {name: getattr(self, f"{name}_") for name in names}
 
     def _accept(self, search: Search, decision: Decision) -> None:
         found, problem, sample = decision.found, search.problem, None
@@ -278,29 +242,21 @@ class SubsetEstimator(Stored, SelectorMixin, BaseEstimator):
         if decision.cv_results is not None:
             self.cv_results_ = decision.cv_results
         self._adopt(problem, SubsetPath(problem, found.path, sample), found.row)
+        self._rmse = None
+        if isinstance(problem, Design):
+            self._rmse = root_mean_squared_error(problem, self.path_, found.row)
 
     def _adopt(self, problem: Problem, path: SubsetPath, index: int) -> None:
         """Become the model in one row of a path."""
-        details, features = details_of(path), problem.layout.features
-        self.n_features_in_ = features.count
-        if features.given is not None:
-            self.feature_names_in_ = features.array()
-        self.path_, self.best_index_, self.n_obs_ = path, index, problem.n_obs
+        self._adopt_path(problem, path, index)
         self.n_features_to_select_ = int(path.sizes[index])
         self._adopt_fit(problem, path, index)
-        self.support_ = details.supports(index)
+        self.support_ = details_of(path).supports(index)
 
     def _adopt_fit(self, problem: Problem, path: SubsetPath, index: int) -> None:
         assert isinstance(problem, Design)
-        self.coef_, self.intercept_ = details_of(path).coefs(index), path.intercepts[index]
-        if problem.family.parameter_names:
-            columns = self.coef_.nonzero()[0]
-            eta = problem.fitted_predictor(columns, self.coef_[columns], self.intercept_)
-            for name, value in problem.loss.parameters(eta).items():
-                setattr(self, f"{name}_", value)
-        if problem.classes is not None:
-            self.classes_ = problem.classes
-            self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
+        self._adopt_coefficients(problem, details_of(path).coefs(index), path.intercepts[index])
+        self._adopt_parameters(family_parameters(problem, path, index))
 
 
 def _stand_ins(

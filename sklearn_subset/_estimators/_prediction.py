@@ -14,19 +14,20 @@ from .._data._response import as_numbers, find_gaps, open_response, restore_type
 from .._data._tables import count_rows, take
 from .._families import FAMILIES, Family
 from .._problem._options import ModelOptions
-from .._typing import Floats, Table
+from .._typing import Floats, Mask, Table
 from ._base import SubsetEstimator
+from ._fitted import PathEstimator
 
 
 def offered(method: str) -> Any:
     return available_if(lambda model: model._offers(method))
 
 
-class SubsetPredictor(SubsetEstimator):
+class FamilyPredictor(PathEstimator):
     """Predicts as the family that it was fitted with does."""
 
     def predict(self, X: Table) -> np.ndarray:
-        """Predict with the chosen model.
+        """Predict the response.
 
         Parameters
         ----------
@@ -38,8 +39,8 @@ class SubsetPredictor(SubsetEstimator):
         ndarray of shape (n_samples,)
             The mean response, the class, or a Cox model's log hazard ratio.
         """
-        eta = self._linear_predictor(X)
-        return map_rows(partial(self._family.predict, classes=getattr(self, "classes_", None)), eta)
+        check_is_fitted(self)
+        return self._predict(X)
 
     @offered("decision_function")
     def decision_function(self, X: Table) -> Floats:
@@ -71,8 +72,7 @@ class SubsetPredictor(SubsetEstimator):
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of `classes_`.
         """
-        eta = self._linear_predictor(X)
-        return map_rows(self._family.probabilities, eta)
+        return self._probabilities(X)
 
     @offered("predict_survival_function")
     def predict_survival_function(self, X: Table, times: Any = None) -> Floats:
@@ -90,9 +90,9 @@ class SubsetPredictor(SubsetEstimator):
         ndarray of shape (n_samples, n_times)
             The probabilities, from Efron's estimate of the baseline hazard.
         """
-        eta, baseline = self._linear_predictor(X), self._family_parameters
+        check_is_fitted(self)
         times = self.event_times_ if times is None else np.ravel(as_numbers("times", times))
-        return map_rows(partial(self._family.survival, times=times, **baseline), eta)
+        return self._survival(X, times)
 
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
         """Score the predictions: R^2, D^2 for a GLM, accuracy, or Harrell's concordance.
@@ -113,7 +113,7 @@ class SubsetPredictor(SubsetEstimator):
         """
         X, y, sample_weight = in_step(X, y, sample_weight)
         y, sample_weight = computed(y), computed(sample_weight)
-        if self.missing != "error":  # rows with no y are left out, as in the fit
+        if self._model_options.missing != "error":  # rows with no y are left out, as in the fit
             y = open_response(y, count_rows(X))
             rows = np.delete(np.arange(len(y)), find_gaps(y))
             if len(rows) < len(y):
@@ -143,12 +143,28 @@ class SubsetPredictor(SubsetEstimator):
     @property
     def _named_family(self) -> Family:
         """The family that the parameters name. A wrong name is for `fit` to refuse."""
-        default = ModelOptions().family
-        return FAMILIES.get(str(getattr(self, "family", default)), FAMILIES[default])
+        return FAMILIES.get(str(self._model_options.family), FAMILIES[ModelOptions().family])
+
+    def _predict(self, X: Table) -> np.ndarray:
+        predict = partial(self._family.predict, classes=getattr(self, "classes_", None))
+        return map_rows(predict, self._linear_predictor(X))
+
+    def _probabilities(self, X: Table) -> Floats:
+        eta = self._linear_predictor(X)
+        return map_rows(self._family.probabilities, eta)
+
+    def _survival(self, X: Table, times: Floats) -> Floats:
+        survival = partial(self._family.survival, times=times, **self._family_parameters)
+        return map_rows(survival, self._linear_predictor(X))
+
+    @property
+    def _effects(self) -> Mask:
+        """The effects that a prediction needs."""
+        return self._details.effects(self.best_index_)
 
     def _code(self, X: Table) -> Coded:
         check_is_fitted(self)
-        layout, effects = self._details.layout, self._details.effects(self.best_index_)
+        layout, effects = self._details.layout, self._effects
         return layout.code(self._checked(X, layout.needed_features(effects)), effects)
 
     def _linear_predictor(self, X: Table) -> Floats:
@@ -158,3 +174,7 @@ class SubsetPredictor(SubsetEstimator):
         return coded.linear_predictor(
             columns, coef[..., columns], np.reshape(self.intercept_, shape)
         )
+
+
+class SubsetPredictor(FamilyPredictor, SubsetEstimator):
+    """A selector that predicts with the model that it chose."""

@@ -1,4 +1,4 @@
-"""How far to trust a selection: its stability, and inference from rows that it never saw."""
+"""Refitting an estimator on parts of the rows, and how stable its selection then is."""
 
 from collections import Counter
 from copy import copy
@@ -7,31 +7,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.stats import norm, t
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._checks import check_integer, check_n_jobs, check_number
-from .._criteria._sample import Sample
+from .._checks import check_integer, check_n_jobs
 from .._data._dask import is_lazy
 from .._data._response import find_gaps, open_response, restore_type
 from .._data._tables import count_rows, densify, take
 from .._families import family_named
-from .._models import make_model
-from .._models._fits import Coefficients
+from .._models._fits import Coefficients, Fits
 from .._models._model import Model
 from .._parallel import count_workers, run_tasks
 from .._path import details_of
 from .._problem._design import Design
 from .._problem._options import ModelOptions
-from .._problem._reading import read_design
 from .._typing import Ints, Table
 from .._validation._pipelines import names_from, split_pipeline, with_last_step
 from .._validation._routing import weight_request
 from .._validation._splitter import listed_if_fixed, restrict
-from ._errors import Errors, coefficient_table, estimate_errors
+from ._errors import Errors, estimate_errors
 
 # The share of distinct rows in a bootstrap sample. Drawing them once each keeps repeats from
 # misleading the criteria and from leaking between folds.
@@ -90,7 +86,7 @@ def selection_stability(
     """
     check_integer("n_resamples", n_resamples, 1)
     check_n_jobs(n_jobs)
-    data = _Data.of(estimator, X, y, sample_weight, groups)
+    data = Resampler.of(estimator, X, y, sample_weight, groups)
     splits = data.shuffled_splits(n_resamples, 1 - _SUBSAMPLE, random_state)
     tasks = ((data, rows) for rows, _ in splits)
     outcomes = run_tasks(_select_on, tasks, count_workers(n_jobs), releases_gil=data.is_compiled)
@@ -110,109 +106,7 @@ def selection_stability(
     )
 
 
-def split_inference(
-    estimator: Any,
-    X: Table,
-    y: Any,
-    *,
-    test_size: float = 0.5,
-    confidence: float = 0.95,
-    groups: Any = None,
-    sample_weight: Any = None,
-    random_state: Any = None,
-) -> Bunch:
-    """Select on one part of the rows, and get valid confidence intervals from the other.
-
-    The chosen model is refitted, with no penalty, on rows that played no part in choosing it. The
-    intervals are for that model's coefficients. Fix `random_state` before you look: trying splits
-    until one pleases is selection again.
-
-    Parameters
-    ----------
-    estimator : estimator or Pipeline
-        One of this package's linear estimators, or a pipeline that ends in one.
-    X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-        The candidate features.
-    y : array-like of shape (n_samples,)
-        The response.
-    test_size : float, default=0.5
-        The share of the rows, or of the groups, that is kept for inference.
-    confidence : float, default=0.95
-        The level of the intervals.
-    groups : array-like of shape (n_samples,), default=None
-        Labels of groups of related rows. Each group falls in one part, and the standard errors
-        are cluster-robust, which takes a few dozen groups to be reliable. For g groups and k
-        coefficients, their squares are multiplied by g (n - 1) / ((g - 1) (n - k)).
-    sample_weight : array-like of shape (n_samples,), default=None
-        Weights for the selection and the refit.
-    random_state : int or RandomState, default=None
-        Seeds the split.
-
-    Returns
-    -------
-    Bunch
-        Arrays of each coefficient's `name`, `coef`, `std_error`, `statistic`, `p_value`, and
-        interval from `lower` to `upper`, the intercept first; the fitted `estimator`; and the
-        `selection_rows` and `inference_rows`. Several classes add each coefficient's `class`,
-        which it sets against the first, and a Cox model its `hazard_ratio`.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_diabetes
-    >>> from sklearn_subset import BestSubsetRegressor, split_inference
-    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-    >>> found = split_inference(BestSubsetRegressor(2), X, y, random_state=0)
-    >>> found.name.tolist(), bool((found.lower > 0).all())
-    (['Intercept', 'bmi', 's5'], True)
-    """
-    check_number("test_size", test_size, 1, strict=True)
-    check_number("confidence", confidence, 1, strict=True)
-    data = _Data.of(estimator, X, y, sample_weight, groups)
-    if data.is_wrapped:
-        raise ValueError("split_inference needs a linear model, so it cannot take estimator=.")
-    [(selection, inference)] = data.shuffled_splits(1, test_size, random_state)
-    fitted = data.fit(selection)
-    head, _, last = split_pipeline(fitted)
-
-    # Read on all rows, so that a factor has all its levels.
-    coded = X if head is None else head.transform(X)
-    design, kept = read_design(coded, y, data.weight, ModelOptions.of(last))
-    rows = inference if kept is None else np.isin(kept, inference).nonzero()[0]
-    design = design.on_rows(rows)
-    design.check_response()
-    Sample.of(design).require_n_obs()
-    model = make_model(design)
-    terms = details_of(last.path_).models(last.best_index_)[: len(design.terms)]
-    coefs = model.fit_all(terms[None]).coefs
-    errors = estimate_errors(design, model, terms)
-    if design.n_obs <= len(errors.standard_errors):
-        raise ValueError("The inference part has no more rows than coefficients. Raise test_size.")
-    if groups is not None:
-        labels = np.asarray(groups if kept is None else take(groups, kept))
-        errors = _cluster_robust(design, model, coefs, errors, labels)
-
-    layout = design.layout
-    names = layout.coef_names()
-    if layout.features.given is None and len(names) == layout.features.count:
-        names = names_from(head, names)
-    values = np.zeros((*coefs.values.shape[1:-1], len(names)))
-    values[..., design.terms.columns[coefs.columns]] = coefs.values[0]
-    table = coefficient_table(
-        design.family, design.classes, names, coefs.intercepts[0], values, errors
-    )
-    df = errors.residual_df
-    reach = table["std_error"] * (norm if np.isinf(df) else t(df)).ppf((1 + confidence) / 2)
-    return Bunch(
-        **table,
-        lower=table["coef"] - reach,
-        upper=table["coef"] + reach,
-        estimator=fitted,
-        selection_rows=selection,
-        inference_rows=inference if kept is None else kept[rows],
-    )
-
-
-class _Data(NamedTuple):
+class Resampler(NamedTuple):
     """An estimator, and the rows that it is refitted on."""
 
     estimator: Any
@@ -222,7 +116,7 @@ class _Data(NamedTuple):
     groups: Any
 
     @classmethod
-    def of(cls, estimator: Any, X: Table, y: Any, weight: Any, groups: Any) -> "_Data":
+    def of(cls, estimator: Any, X: Table, y: Any, weight: Any, groups: Any) -> "Resampler":
         if is_lazy(X) or is_lazy(y):
             raise ValueError(
                 "Resampling takes rows at random, so it needs X and y in memory, not in Dask."
@@ -286,7 +180,7 @@ class _Selection(NamedTuple):
     chosen: tuple[str, ...]
 
 
-def _select_on(data: _Data, rows: Ints) -> tuple[_Selection, _Selection]:
+def _select_on(data: Resampler, rows: Ints) -> tuple[_Selection, _Selection]:
     """Return the features and the terms that are chosen on some rows."""
     head, _, last = split_pipeline(data.fit(rows))
     details, names = details_of(last.path_), last.path_.feature_names
@@ -303,6 +197,18 @@ def _tally(selections: list[_Selection]) -> tuple[np.ndarray, np.ndarray]:
     names = list(dict.fromkeys(name for selection in selections for name in selection.offered))
     supports = np.array([np.isin(names, selection.chosen) for selection in selections])
     return np.array(names, dtype=object), supports
+
+
+def held_out_errors(
+    design: Design, model: Model, fits: Fits, groups: np.ndarray | None
+) -> tuple[Errors, Errors]:
+    """Return the errors of one refit: those that allow for any groups, and the plain ones."""
+    plain = estimate_errors(design, model, fits.models[0])
+    if design.n_obs <= len(plain.standard_errors):
+        raise ValueError("The inference part has no more rows than coefficients. Raise test_size.")
+    if groups is None:
+        return plain, plain
+    return _cluster_robust(design, model, fits.coefs, plain, groups), plain
 
 
 def _cluster_robust(
@@ -323,7 +229,11 @@ def _cluster_robust(
     totals = by_group @ design.loss.expand(eta).row_scores(matrix).T
     n_groups, n_obs = len(labels), design.n_obs
     correction = n_groups / (n_groups - 1) * (n_obs - 1) / (n_obs - len(covariance))
-    robust = np.sqrt(correction * np.sum((totals @ covariance) ** 2, axis=0))
+    influences = totals @ covariance
+    robust = correction * influences.T @ influences
     return replace(
-        errors, standard_errors=np.where(diverging, np.nan, robust), residual_df=n_groups - 1
+        errors,
+        standard_errors=np.where(diverging, np.nan, np.sqrt(robust.diagonal())),
+        residual_df=n_groups - 1,
+        covariance=robust,
     )

@@ -9,7 +9,7 @@ from .._models._wrapped import final_step
 from .._path import SubsetPath, details_of
 from .._storage import Stored
 from ._drawing import ACCENT, MAIN, MAX_LEGEND, MUTED, label_sizes, new_axes, shorten
-from ._summary import describe_criterion
+from ._wording import describe_criterion
 
 
 class _PathPlot(Stored):

@@ -1,8 +1,8 @@
 """Rewrite the JSON files in this folder, without using sklearn_subset.
 
 Run ``python -m tests.expected.make`` from the root of the repository. It needs mpmath, the test
-dependencies, R with leaps, glmnet, MASS, nnet and survival, and in ADELIE_PYTHON the path of an
-interpreter that has adelie and pandas.
+dependencies, R with leaps, glmnet, MASS, MuMIn, nnet and survival, and in ADELIE_PYTHON the path of
+an interpreter that has adelie and pandas.
 """
 
 import json
@@ -17,7 +17,7 @@ from sklearn.datasets import load_diabetes
 from . import precise
 
 HERE = Path(__file__).parent
-R_SCRIPTS = ["leaps", "glm", "step", "relaxed", "families", "penalised"]
+R_SCRIPTS = ["leaps", "glm", "step", "relaxed", "families", "penalised", "mumin"]
 TABLES = {
     "ISLR": ["Credit", "Hitters"],
     "MASS": ["birthwt", "Cars93", "cement", "crabs", "epil", "Insurance", "quine", "snails"],
