@@ -10,20 +10,26 @@ from ._estimators._split_inference import split_inference
 from ._estimators._stepwise import StepwiseSelector, stepwise_path
 from ._inference._resampling import selection_stability
 from ._path import SubsetPath
+from ._report._coefficient_display import CoefficientDisplay
+from ._report._coefficient_path_display import CoefficientPathDisplay
 from ._report._cv_display import CrossValidationDisplay
-from ._report._path_displays import CoefficientPathDisplay, PathDisplay, SubsetDisplay
+from ._report._path_display import PathDisplay
+from ._report._stability_display import StabilityDisplay
+from ._report._subset_display import SubsetDisplay
 from ._report._summary import Summary
 from ._storage import _blank as _blank  # pickles refer to it here
 
 __all__ = [
     "BestSubsetClassifier",
     "BestSubsetRegressor",
+    "CoefficientDisplay",
     "CoefficientPathDisplay",
     "CrossValidationDisplay",
     "LassoRefit",
     "ModelAverage",
     "OneSERule",
     "PathDisplay",
+    "StabilityDisplay",
     "StepwiseSelector",
     "SubsetDisplay",
     "SubsetPath",

@@ -309,7 +309,7 @@ def tabulate(path: SubsetPath, criteria: list[str]) -> dict[str, Any]:
 
 
 def _describe_fits(design: Design, path: Path, coefs: Coefficients, sample: Sample) -> LinearFits:
-    scaling = design.squares.reduced.scaling
+    scaling = design.scaling
     return LinearFits(
         sample,
         coefs._replace(columns=design.terms.columns[coefs.columns]),

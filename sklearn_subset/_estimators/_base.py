@@ -85,6 +85,9 @@ class SubsetEstimator(SelectorMixin, PathEstimator):
             validation = validation.sharing_products()
         search = self._search(validation)
         self._accept(search, self._chooser(validation).choose(search))
+        self._rmse = None
+        if isinstance(problem, Design):
+            self._rmse = root_mean_squared_error(problem, self.path_, self.best_index_)
         self.n_rows_dropped_ = 0 if rows is None else count_rows(X) - len(rows)
         return self
 
@@ -242,9 +245,6 @@ class SubsetEstimator(SelectorMixin, PathEstimator):
         if decision.cv_results is not None:
             self.cv_results_ = decision.cv_results
         self._adopt(problem, SubsetPath(problem, found.path, sample), found.row)
-        self._rmse = None
-        if isinstance(problem, Design):
-            self._rmse = root_mean_squared_error(problem, self.path_, found.row)
 
     def _adopt(self, problem: Problem, path: SubsetPath, index: int) -> None:
         """Become the model in one row of a path."""

@@ -20,7 +20,7 @@ def family_parameters(design: Design, path: SubsetPath, index: int) -> dict[str,
 def root_mean_squared_error(design: Design, path: SubsetPath, index: int) -> float | None:
     """Return one model's weighted error on the scale of y, or None if y is not an amount."""
     if design.family.is_least_squares:
-        return math.sqrt(max(path.deviance[index], 0) / design.squares.reduced.scaling.total_weight)
+        return math.sqrt(max(path.deviance[index], 0) / design.scaling.total_weight)
     if design.family.is_classifier or design.y.ndim > 1:
         return None
     loss = design.loss

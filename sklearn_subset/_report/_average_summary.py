@@ -9,7 +9,7 @@ from .._inference._averaging import summed_weights
 from .._inference._wald import Estimates, coefficient_table
 from .._path import SubsetPath, details_of
 from .._typing import Floats, Ints
-from ._facts import count_dropped, describe_coding, describe_intervals
+from ._facts import count_dropped, describe_coding, describe_interval
 from ._summary import Summary
 from ._tables import MODEL_FORMATS, Columns
 from ._wording import criterion_key, describe_criterion, describe_doubt, describe_model
@@ -55,7 +55,7 @@ def summarise_average(averaged: Averaged, confidence: float) -> Summary:
         "Criterion": f"{label} = {path.criterion(choice.criterion)[0]:,.7g} at best",
     }
     facts |= count_dropped(averaged.n_dropped) | describe_coding(estimates)
-    notes = [describe_intervals(confidence), _CAVEAT]
+    notes = [_CAVEAT]
     if separated_by := estimates.errors.separated_by:
         notes.append(
             f"Some models show separation by {', '.join(separated_by)}, and have Firth's "
@@ -63,7 +63,8 @@ def summarise_average(averaged: Averaged, confidence: float) -> Summary:
         )
     models, terms = _models(averaged, choice.criterion), _terms(averaged)
     coefficients = coefficient_table(estimates, confidence)
-    return Summary(averaged.title, facts, models, coefficients, notes, terms)
+    interval = describe_interval(confidence, "over the averaged models")
+    return Summary(averaged.title, facts, models, coefficients, notes, terms, interval)
 
 
 def describe_gap(choice: Choice) -> str:

@@ -15,7 +15,7 @@ from ._facts import (
     count_dropped,
     describe_coding,
     describe_fit,
-    describe_intervals,
+    describe_interval,
     separation_notes,
 )
 from ._summary import MAX_PRINTED_MODELS, Summary
@@ -64,10 +64,11 @@ def summarise(fitted: Fitted, confidence: float) -> Summary:
         facts["Dispersion"] = dispersion
     estimates, notes = _explain(Estimates.of(path, choice.index, errors, fitted.classes), choice)
     facts |= describe_fit(fitted.rmse, fitted.parameters) | describe_coding(estimates)
+    interval = None
     if not np.isnan(estimates.errors.standard_errors).all():
-        notes.insert(0, describe_intervals(confidence))
+        interval = describe_interval(confidence, "that ignores the selection")
     coefficients, terms = coefficient_table(estimates, confidence), term_table(estimates, errors)
-    return Summary(fitted.title, facts, _models(fitted), coefficients, notes, terms)
+    return Summary(fitted.title, facts, _models(fitted), coefficients, notes, terms, interval)
 
 
 def cv_scores(path: SubsetPath, choice: Choice, results: dict[str, Any] | None) -> Floats | None:

@@ -13,7 +13,7 @@ from .._models._wrapped import final_step
 from .._path import details_of
 from .._search._search import SIZE
 from .._storage import Stored
-from ._drawing import ACCENT, MAIN, MAX_LEGEND, label_sizes, new_axes, shorten
+from ._drawing import ACCENT, MAIN, MAX_LEGEND, label_sizes, new_axes, shorten, zoom_to_rivals
 
 
 class CrossValidationDisplay(Stored):
@@ -28,6 +28,8 @@ class CrossValidationDisplay(Stored):
         the standard error of the candidate's shortfall, and reaches the best if it qualifies.
     chosen : int, default=None
         The candidate to mark. By default, the rule's choice.
+    score_name : str, default=None
+        The scorer's name, such as ``"neg_log_loss"``, for the vertical axis.
 
     Attributes
     ----------
@@ -45,17 +47,21 @@ class CrossValidationDisplay(Stored):
     'number of terms'
     """
 
+    score_name: str | None = None
+
     def __init__(
         self,
         cv_results: dict[str, Any],
         *,
         rule: OneSERule | None = None,
         chosen: int | None = None,
+        score_name: str | None = None,
     ) -> None:
         self.cv_results, self.rule, self.chosen = cv_results, rule, chosen
+        self.score_name = score_name
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Any, *, ax: Any = None, zoom: bool = True) -> Self:
         """Plot a fitted estimator or search.
 
         Parameters
@@ -65,6 +71,8 @@ class CrossValidationDisplay(Stored):
             or a fitted search such as `~sklearn.model_selection.GridSearchCV`.
         ax : matplotlib Axes, default=None
             Where to draw. By default, in a new figure.
+        zoom : bool, default=True
+            As for `plot`.
 
         Returns
         -------
@@ -77,10 +85,14 @@ class CrossValidationDisplay(Stored):
             choice, results = model.choice_, model.cv_results_
             rule = model.rule if isinstance(model.rule, OneSERule) else OneSERule()
             rule = replace(rule, n_se=choice.n_se, paired=choice.is_paired)
-            return cls(results, rule=ordered_for(rule, results["params"][0])).plot(ax)
+            rule = ordered_for(rule, results["params"][0])
+            return cls(results, rule=rule, score_name=_score_name(model)).plot(ax, zoom=zoom)
         if hasattr(model, "path_") and (scores := details_of(model.path_).scores) is not None:
             results = tabulate({SIZE: model.path_.sizes}, scores)
-            return cls(results, rule=OneSERule(n_se=0), chosen=model.best_index_).plot(ax)
+            rule, name = OneSERule(n_se=0), _score_name(model)
+            return cls(results, rule=rule, chosen=model.best_index_, score_name=name).plot(
+                ax, zoom=zoom
+            )
         if not hasattr(model, "cv_results_"):
             raise ValueError("estimator has no cv_results_. Fit it with criterion='cv'.")
         refit = getattr(model, "refit", None)
@@ -89,15 +101,18 @@ class CrossValidationDisplay(Stored):
         chosen = getattr(model, "best_index_", None)
         if hasattr(model, "n_features_"):  # RFECV
             chosen = int(np.argmax(model.cv_results_["n_features"] == model.n_features_))
-        return cls(model.cv_results_, rule=rule, chosen=chosen).plot(ax)
+        name = rule.metric or _score_name(model)
+        return cls(model.cv_results_, rule=rule, chosen=chosen, score_name=name).plot(ax, zoom=zoom)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Any = None, *, zoom: bool = True) -> Self:
         """Draw the curve. Scores that are all negative are shown as positive errors.
 
         Parameters
         ----------
         ax : matplotlib Axes, default=None
             Where to draw. By default, in a new figure.
+        zoom : bool, default=True
+            Whether to leave out of view the candidates that are far worse than the chosen one.
 
         Returns
         -------
@@ -115,12 +130,12 @@ class CrossValidationDisplay(Stored):
 
         self.ax_ = ax = new_axes((6.5, 4)) if ax is None else ax
         self.figure_ = ax.figure
-        curves = _curves(candidates, axis, x)
+        curves, bars = _curves(candidates, axis, x), errors * (rule.n_se if rule.paired else 1)
         for number, (label, rows) in enumerate(curves.items()):
             ax.errorbar(
                 x[rows],
                 sign * means[rows],
-                errors[rows] * (rule.n_se if rule.paired else 1) if chosen in rows else None,
+                bars[rows] if chosen in rows else None,
                 color=f"C{number}" if len(curves) > 1 else MAIN,
                 ecolor="#b8b8b8",
                 marker="o",
@@ -142,13 +157,36 @@ class CrossValidationDisplay(Stored):
             **marker,
         )
         _label_candidates(ax, axis, x, verdict.complexity)
-        ax.set_ylabel("cross-validated error" if sign < 0 else "cross-validated score")
+        ax.set_ylabel(_describe_score(self.score_name, sign), parse_math=False)
         finite = -means[np.isfinite(means)]
-        if sign < 0 and finite.min() > 0 and finite.max() > 100 * finite.min():
+        if zoom:
+            is_rival = np.array([key >= verdict.complexity[chosen] for key in verdict.complexity])
+            has_bar = np.isin(
+                range(len(x)), next(rows for rows in curves.values() if chosen in rows)
+            )
+            zoom_to_rivals(ax, -means, chosen, is_rival, -sign, bars * has_bar)
+        elif sign < 0 and finite.min() > 0 and finite.max() > 100 * finite.min():
             ax.set_yscale("log")
         for text in ax.legend(fontsize="small").get_texts():
             text.set_parse_math(False)
         return self
+
+
+def _score_name(model: Any) -> str | None:
+    scoring = getattr(model, "scoring", None)
+    if scoring is None and hasattr(model, "path_") and (fits := details_of(model.path_).linear):
+        return (
+            "neg_mean_squared_error" if fits.sample.family.is_least_squares else "neg_mean_deviance"
+        )
+    return scoring if isinstance(scoring, str) else None
+
+
+def _describe_score(name: str | None, sign: int) -> str:
+    if name is None:
+        return "cross-validated error" if sign < 0 else "cross-validated score"
+    if sign < 0:
+        name = name.removeprefix("neg_") if name.startswith("neg_") else f"minus {name}"
+    return f"cross-validated {name.replace('_', ' ')}"
 
 
 def _curves(candidates: list[Parameters], axis: str | None, x: np.ndarray) -> dict[str, list[int]]:

@@ -31,8 +31,8 @@ def describe_coding(estimates: Estimates) -> dict[str, str]:
     return facts
 
 
-def describe_intervals(confidence: float) -> str:
-    return f"The intervals from lower to upper are at {100 * confidence:.6g}%."
+def describe_interval(confidence: float, kind: str) -> str:
+    return f"{100 * confidence:.6g}% interval {kind}"
 
 
 def separation_notes(estimates: Estimates) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from .._inference._errors import Errors
 from .._inference._wald import Estimates, coefficient_table, term_table
-from ._facts import describe_coding, describe_fit, describe_intervals, separation_notes
+from ._facts import describe_coding, describe_fit, describe_interval, separation_notes
 from ._summary import Summary
 
 _VALIDITY = (
@@ -38,6 +38,7 @@ def summarise_refit(refit: Refit, confidence: float) -> Summary:
     elif plain.overdispersion is not None:
         facts["Dispersion"] = f"{plain.overdispersion:.4g}, which the standard errors allow for"
     facts |= describe_fit(refit.rmse, refit.parameters) | describe_coding(estimates)
-    notes = [describe_intervals(confidence), _VALIDITY, *separation_notes(estimates)]
+    notes = [_VALIDITY, *separation_notes(estimates)]
+    interval = describe_interval(confidence, "from held-out rows")
     coefficients, terms = coefficient_table(estimates, confidence), term_table(estimates, plain)
-    return Summary(refit.title, facts, {}, coefficients, notes, terms)
+    return Summary(refit.title, facts, {}, coefficients, notes, terms, interval)

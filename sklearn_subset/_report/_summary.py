@@ -51,6 +51,8 @@ class Summary(Stored):
         dispersion was estimated, and otherwise chi-square. `vif` is the variance inflation
         factor: for several coefficients, the generalised one to the power 1 / df. For a
         `ModelAverage` it has each term's summed `weight` and its `n_models` instead.
+    interval : str or None
+        The level of the intervals, and what they allow for.
 
     Examples
     --------
@@ -69,6 +71,7 @@ class Summary(Stored):
     coefficients: Columns
     notes: list[str]
     terms: Columns | None = None
+    interval: str | None = None
 
     def to_frame(self, table: str = "coefficients") -> "pandas.DataFrame":
         """Return one of the tables. This needs pandas.
@@ -92,17 +95,22 @@ class Summary(Stored):
         width = max(map(len, self.facts)) + 2
         facts = [f"{name + ':':<{width}}{fact}" for name, fact in self.facts.items()]
         tables = map(text_table, self._pages())
-        return "\n\n".join(["\n".join([self.title, *facts]), *tables, *self.notes])
+        return "\n\n".join(["\n".join([self.title, *facts]), *tables, *self._all_notes()])
 
     def _repr_html_(self) -> str:
         facts = "".join(f"<br><b>{name}:</b> {escape(fact)}" for name, fact in self.facts.items())
         tables = "".join(map(html_table, self._pages()))
-        notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in self.notes)
+        notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in self._all_notes())
         # These classes keep MathJax from reading a $ in a name as the start of a formula.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"<p><b>{escape(self.title)}</b>{facts}</p>{tables}{notes}</div>"
         )
+
+    def _all_notes(self) -> list[str]:
+        if self.interval is None:
+            return self.notes
+        return [f"From lower to upper is the {self.interval}.", *self.notes]
 
     def _pages(self) -> list[Page]:
         pages = [first_rows(self.models, MODEL_FORMATS, MAX_PRINTED_MODELS)] if self.models else []

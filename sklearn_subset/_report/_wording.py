@@ -11,6 +11,8 @@ _LABELS = {
     "cp": "Cp",
     "adjr2": "adjusted R²",
 }
+_EXTENDED = " extended for many candidates"
+_OTHER_DECIDERS = {"cv": "cross-validation", "pvalue": "p-values"}
 _DOUBTS = {
     "folds": "the search of a fold was cut short",
     "cap": "the choice is the largest model compared",
@@ -26,7 +28,20 @@ def describe_criterion(name: str | float, path: SubsetPath) -> str:
         return _LABELS[name] if isinstance(name, str) else f"-2 log L + {name:g} k"
     sample = details_of(path).fits.sample
     label = "BIC" if sample.dispersion == 1 else "quasi-BIC"
-    return label if sample.n_obs >= 4 * sample.n_terms else f"{label} extended for many candidates"
+    return label if sample.n_obs >= 4 * sample.n_terms else label + _EXTENDED
+
+
+def label_criterion(name: str | float, path: SubsetPath) -> str:
+    """Name a criterion briefly, for a plot."""
+    label, is_extended, _ = describe_criterion(name, path).partition(_EXTENDED)
+    return f"extended {label}" if is_extended else label
+
+
+def describe_decider(name: str | float | None, path: SubsetPath) -> str:
+    """Return the label of the chosen model, given what decided."""
+    if name is None:
+        return "chosen"
+    return f"chosen by {_OTHER_DECIDERS.get(str(name)) or label_criterion(name, path)}"
 
 
 def criterion_key(name: str | float, path: SubsetPath) -> str:
