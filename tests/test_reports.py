@@ -474,3 +474,9 @@ def test_reports_of_a_model_with_no_terms(model):
     assert rows_named(CoefficientDisplay.from_estimator(model).ax_) == []
     for kind in (CoefficientDisplay, SubsetDisplay, PathDisplay):
         kind.from_estimator(model).figure_.canvas.draw()
+
+
+def test_a_ratio_near_one_keeps_its_digits():
+    X, y = data.frame("birthwt")
+    model = BestSubsetClassifier(1, include=["lwt"]).fit(X.assign(lwt=X["lwt"] * 454), y)
+    assert "0.999969 " in str(model.summary())  # per gram: exp(-0.01406 / 454)

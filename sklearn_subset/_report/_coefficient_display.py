@@ -1,5 +1,7 @@
 """The plot of one model's coefficients, with their intervals."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +20,7 @@ from ._drawing import (
     use_log_scale,
 )
 from ._summary import Summary
+from ._tables import format_ratio
 
 _MAX_LOG_RATIO = 50  # beyond this a ratio says nothing, and would overflow a logarithmic axis
 
@@ -134,7 +137,8 @@ class CoefficientDisplay(Stored):
                 markersize=4,
             )
         label_rows(ax, names)
-        annotate_rows(ax, list(map(_spell, lower, middle, upper)))
+        spell = partial(_spell, "{:.3g}".format if ratio is None else format_ratio)
+        annotate_rows(ax, list(map(spell, lower, middle, upper)))
         ax.grid(axis="y", color="#eeeeee")
         ax.set_axisbelow(True)
         if ratio is not None:
@@ -152,5 +156,6 @@ def _strongest(statistics: Floats, coefs: Floats, count: int) -> Ints:
     return np.sort(np.lexsort((-np.abs(coefs), -strength))[:count])
 
 
-def _spell(lower: float, middle: float, upper: float) -> str:
-    return f"{middle:.4g}" if np.isnan(lower) else f"{middle:.4g} ({lower:.4g}, {upper:.4g})"
+def _spell(spell_one: Callable[[float], str], lower: float, middle: float, upper: float) -> str:
+    interval = "" if np.isnan(lower) else f" ({spell_one(lower)}, {spell_one(upper)})"
+    return spell_one(middle) + interval

@@ -57,7 +57,7 @@ def use_log_scale(ax: Any) -> None:
     low, high = sorted(ax.get_xlim())
     if high < 5 * low:
         ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    elif high < 300 * low:
+    elif high < 1000 * low:
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(NullFormatter())

@@ -1,13 +1,17 @@
 """Laying out a table of columns as text and as HTML."""
 
+import math
 from html import escape
 from typing import NamedTuple
 
 import numpy as np
 
+from .._families import FAMILIES
+
 Columns = dict[str, np.ndarray]
 
 _ALIGNED = "aligned"  # about six digits, with the points in line
+_RATIO = "ratio"
 _USUAL_FORMAT = ".4g"
 MODEL_FORMATS = {"chosen": "", "adjr2": ".4f", "delta": ".2f", "weight": ".3f"} | dict.fromkeys(
     ["deviance", "log_lik", "auto", "aic", "aicc", "bic", "ebic", "cp", "penalised", "cv_score"],
@@ -23,6 +27,8 @@ ESTIMATE_FORMATS = {
     "vif": ".2f",
     "weight": ".3f",
 }
+ESTIMATE_FORMATS |= {f"ratio_{end}": _RATIO for end in ("lower", "upper")}
+ESTIMATE_FORMATS |= {family.ratio_name: _RATIO for family in FAMILIES.values() if family.ratio_name}
 # A table of more columns than this is printed in blocks of that many characters.
 _MAX_COLUMNS, _BLOCK_WIDTH = 12, 130
 
@@ -43,6 +49,12 @@ def first_rows(table: Columns, formats: dict[str, str], n_rows: int) -> Page:
     head = {name: values[:n_rows] for name, values in table.items()}
     head = {name: values for name, values in head.items() if any(_cells(values, _USUAL_FORMAT))}
     return Page(head, formats, f"and {n_more:,} more")
+
+
+def format_ratio(ratio: float) -> str:
+    """Give four digits, or more if it takes more to show how far the ratio is from 1."""
+    distance = min(max(abs(ratio - 1), 1e-9), 0.01)
+    return f"{ratio:.{2 - math.floor(math.log10(distance))}g}"
 
 
 def text_table(page: Page) -> str:
@@ -82,6 +94,8 @@ def _columns(page: Page) -> list[list[str]]:
 def _cells(values: np.ndarray, spec: str) -> list[str]:
     if values.dtype.kind != "f":
         return list(map(str, values))
+    if spec == _RATIO:
+        return ["" if np.isnan(value) else format_ratio(value) for value in values]
     if spec == _ALIGNED:
         typical, spec = np.median(np.abs(np.nan_to_num(values))), ".6g"
         if 1e-2 < typical < 1e12:
