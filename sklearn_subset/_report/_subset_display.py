@@ -14,7 +14,7 @@ from ._wording import describe_decider, label_criterion
 
 _ABSENT, _CHOSEN = "#f0f0f0", 2
 _NARROWEST = 0.002  # the least weight that gets a column: about a pixel
-_MAX_OUTLINED = 150
+_NARROWEST_OUTLINED = 1 / 150  # as a share of the width: an outline would hide a narrower column
 
 
 class SubsetDisplay(PathPlot):
@@ -152,7 +152,7 @@ class SubsetDisplay(PathPlot):
                 vmin=0,
                 vmax=_CHOSEN,
                 edgecolors="white",
-                linewidth=0.5 if len(cells) < _MAX_OUTLINED else 0,
+                linewidth=0.5 if np.diff(edges).min() > _NARROWEST_OUTLINED * np.ptp(edges) else 0,
             )
         label_rows(ax, names)
         if len(shown) < n_used:
