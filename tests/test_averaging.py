@@ -32,6 +32,7 @@ from sklearn_subset import (
 from sklearn_subset._estimators import _average
 from sklearn_subset._models._fits import Outcome
 from sklearn_subset._models._glm import GeneralisedLinear
+from sklearn_subset._search.exact import _explorer, _rivals
 
 from . import data, naive
 from .test_proofs import SIZES, bits, problem, restarts  # noqa: F401
@@ -240,6 +241,28 @@ def test_lists_on_awkward_tables(kind, criterion, delta, groups, constraints, se
         assert listed(model) == pytest.approx(finite, abs=1e-5)
 
 
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_a_glm_list_where_most_models_are_pruned(family):
+    rng = np.random.default_rng(3)
+    X = rng.standard_normal((400, 11)) + 0.7 * rng.standard_normal((400, 1))
+    y = data.glm_response(family, X[:, :4] @ [0.4, -0.3, 0.2, 0.1], rng)
+    aic = {}
+    for _, columns in naive.subsets(range(11)):
+        A, coef = np.column_stack([np.ones(400), X[:, columns]]), np.zeros(len(columns) + 1)
+        for _ in range(10):  # Newton's method
+            mean = np.exp(A @ coef) if family == "poisson" else expit(A @ coef)
+            variance = mean if family == "poisson" else mean * (1 - mean)
+            coef += np.linalg.solve(A.T * variance @ A, A.T @ (y - mean))
+        cumulant = mean if family == "poisson" else -np.log1p(-mean)
+        aic[tuple(columns)] = 2 * (cumulant.sum() - y @ A @ coef + len(columns))
+    best = min(aic.values())
+    expected = {columns: value - best for columns, value in aic.items() if value <= best + 5}
+    model = averager(family, 5, criterion="aic").fit(X, y)
+    assert model.is_complete_
+    assert 20 < len(expected) < 300
+    assert listed(model) == pytest.approx(expected, abs=1e-6)
+
+
 @pytest.mark.parametrize("options", [{"n_features_to_select": 3}, {"min_features": 3}])
 def test_sizes_are_the_estimators(options):
     X, y = data.simple(p=7)
@@ -301,6 +324,17 @@ def test_a_stopped_search_is_not_complete():
     assert not model.is_complete_
     assert not model.path_.proven.any()
     assert_allclose(model.inclusion_[[0, 2]], 1)
+
+
+def test_a_stopped_search_lists_the_neighbours_of_its_best_models(monkeypatch):
+    X, y = data.simple(200, 40)
+    whole = ModelAverage().fit(X, y)
+    monkeypatch.setattr(_explorer, "_SLICE", 1)
+    monkeypatch.setattr(_rivals, "_SHARE_FOR_NEIGHBOURS", 1)
+    with pytest.warns(ConvergenceWarning, match="time_limit"):
+        stopped = ModelAverage().fit(X, y)
+    assert len(whole.path_) > 20
+    assert listed(stopped) == pytest.approx(listed(whole))
 
 
 def test_a_fit_that_failed_is_not_listed_and_spoils_the_proof(monkeypatch):

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MetaEstimatorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_integer, check_number, is_number
@@ -220,6 +221,16 @@ class ModelAverage(MetaEstimatorMixin, FamilyPredictor):
             self.n_rows_dropped_,
         )
         return summarise_average(averaged, confidence)
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Describe the metadata that `fit` and `score` ask for. None goes on to the estimator.
+
+        Returns
+        -------
+        MetadataRequest
+            The requests for `sample_weight`.
+        """
+        return super().get_metadata_routing()
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "weights_")

@@ -29,7 +29,7 @@ from ._branching import (
     Pool,
     offer_all,
 )
-from ._pool import Seating, emptied, last_prices, ranked_seats, taken_seats, unpack
+from ._pool import Seating, last_prices, ranked_seats, taken_seats, unpack
 
 NO_MARGIN = 1.0, np.inf
 
@@ -137,7 +137,13 @@ class Goal:
 
     def copy(self) -> "Goal":
         twin = copy.copy(self)
-        twin.pool = emptied(self.pool)._replace(limits=self.pool.limits.copy())
+        twin.pool = self.pool._replace(
+            **Seating.like(self.pool)._asdict(),  # a copy would touch the spare seats' memory
+            limits=self.pool.limits.copy(),
+            row_prices=self.pool.row_prices.copy(),
+            prices=self.pool.prices.copy(),
+            size_prices=self.pool.size_prices.copy(),
+        )
         twin.unsettled = self.unsettled.copy()
         twin.absorb(self)
         return twin
@@ -173,7 +179,7 @@ class Goal:
             margin=margin,
         )
         if old.rows[:, LEADER].any():
-            self.pool = emptied(self.pool)
+            self.pool = self.pool._replace(**Seating.like(old)._asdict())
             self._reoffer(old)
 
     def _reoffer(self, pool: Pool) -> None:

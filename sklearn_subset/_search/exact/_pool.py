@@ -41,9 +41,10 @@ class Seating(NamedTuple):
             np.zeros((N_LINKS, ends[-1]), np.int64),
         )
 
-
-def emptied(pool: Pool) -> Pool:
-    return pool._replace(**Seating.empty(pool.rows[:, CAPACITY], pool.models.shape[1])._asdict())
+    @classmethod
+    def like(cls, pool: Pool) -> "Seating":
+        """Return as many seats as a pool has, all empty."""
+        return cls.empty(pool.rows[:, CAPACITY], pool.models.shape[1])
 
 
 def taken_seats(pool: Pool) -> Ints:
