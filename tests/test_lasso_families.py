@@ -206,14 +206,14 @@ def test_a_factors_coding_does_not_matter(family):
     assert_allclose(path.predict(full), paths[0], rtol=1e-5)
 
 
-def test_the_negative_binomial_is_stationary_at_its_own_theta():
+def test_the_negative_binomial_is_optimal_at_the_null_models_theta():
     X, y = data.dummies("quine")
     model = LassoRefit(0.1, gamma=1, family="negative_binomial").fit(X, y)
-    mean, is_in = model.predict(X), model.coef_ != 0
-    score = (y - mean) / (1 + mean / model.theta_)
+    mean, is_in, signs = model.predict(X), model.coef_ != 0, np.sign(model.coef_)
+    score = (y - mean) / (1 + mean / model.set_params(alpha=9).fit(X, y).theta_)
     pull = score @ ((X - X.mean()) / X.std(ddof=0)).to_numpy() / len(y)
     assert 0 < is_in.sum() < len(is_in)
-    assert_allclose(pull[is_in], 0.1 * np.sign(model.coef_[is_in]), rtol=1e-6)
+    assert_allclose(pull[is_in], 0.1 * signs[is_in], rtol=1e-6)
     assert (np.abs(pull[~is_in]) < 0.1).all()
 
 
@@ -387,3 +387,42 @@ def test_it_is_a_classifier_if_its_family_is():
     model = LassoRefit(family="cox", gamma=[0.5, 1], rule="min").fit(X, y)
     assert model.score(X, y) > 0.6
     assert (np.diff(model.predict_survival_function(X)) <= 0).all()
+
+
+def test_strong_counts_enter_one_at_a_time():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((100, 300))
+        y = rng.poisson(np.exp(1 + 0.7 * X[:, :3].sum(axis=1)) * rng.gamma(5, 0.2, 100))
+        assert LassoRefit(family="negative_binomial").fit(X, y).support_[:3].all()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_max_features_is_reached_between_alphas(family):
+    X, y = simulate("poisson", "tall", 0)
+    assert lasso_refit_path(X, y, family=family, alphas=3, max_features=2).sizes[
+        [0, -1]
+    ].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "cox"])
+def test_an_included_column_that_separates(family):
+    X, y = simulate(family, "tall", 4)
+    X[:, 1], y[:3] = np.arange(len(y)) < 3, (0, 40) if family == "cox" else 0
+    with pytest.warns(ConvergenceWarning, match=r"not penalised, \['x1'\]") as caught:
+        path = lasso_refit_path(X, y, family=family, gamma=1, include=[1])
+    assert (len(path), len(caught)) == (100, 1)
+
+
+def test_an_included_column_that_separates_every_row_is_refitted():
+    X, _ = data.simple()
+    with pytest.warns(ConvergenceWarning, match="Firth"):
+        model = LassoRefit(family="binomial", include=[1]).fit(X, X[:, 1] > 0)
+    assert (model.gamma_, model.support_.sum()) == (0, 1)
+
+
+def test_a_refit_does_not_depend_on_the_scales_within_a_group():
+    X, y = simulate("poisson", "tall", 1)
+    model = LassoRefit(1e-3, family="poisson", standardize=False, feature_groups=[0, 0])
+    expected = naive.glm(X, y, [0, 2], "poisson").params[1:]
+    assert_allclose(model.fit(X[:, [0, 2]] * [1, 1e-9], y).coef_ * [1, 1e-9], expected, rtol=1e-6)

@@ -1,14 +1,19 @@
 """The lasso as a selector, with an unpenalised refit."""
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._checks import check_number
 from .._choice._choosers import AsGiven, Chooser, Decision
 from .._inference._diagnosis import check_path
 from .._inference._errors import Errors
+from .._models import make_model
 from .._path import SubsetPath
+from .._problem._design import Design
 from .._problem._options import ModelOptions
 from .._problem._reading import read_design
 from .._search._bounds import Sizes
@@ -93,6 +98,8 @@ def lasso_refit_path(
     design, _ = read_design(X, y, sample_weight, options)
     search = LassoSearch(design, sizes, lasso)
     path = search.whole()
+    if gamma:
+        _check_free_terms(design, search.options.penalty)
     if gamma < 1 and path.fits.outcomes.any():
         check_path(design, search.model, path.fits)
     return SubsetPath(design, path, search.sample)
@@ -247,6 +254,7 @@ class LassoRefit(SubsetPredictor):
         if not self.gamma_:
             super()._accept(search, decision)
             return
+        _check_free_terms(search.design, self._options.penalty)
         found = decision.found
         self._errors = Errors(np.empty(0, dtype=np.int64), np.empty(0), np.inf)
         self.choice_ = decision.choice
@@ -254,4 +262,21 @@ class LassoRefit(SubsetPredictor):
             self.cv_results_ = decision.cv_results
         self._adopt(
             search.problem, SubsetPath(search.problem, found.path, search.sample), found.row
+        )
+
+
+def _check_free_terms(design: Design, penalty: Penalty) -> None:
+    """Warn if the terms that have no penalty leave the lasso without a finite solution."""
+    is_free = penalty.factors_by_term(design) == 0
+    if not (design.family.can_separate and is_free.any()):
+        return
+    model = make_model(replace(design, terms=design.terms.narrowed(is_free)))
+    model.move_to(is_free[is_free])
+    if model.is_certified and model.uncertainty().diverging.any():
+        warnings.warn(
+            "The response shows separation by the terms that are not penalised, "
+            f"{design.terms.names(is_free.nonzero()[0].tolist())}, so some of the lasso's "
+            "coefficients run off to infinity. Penalise those terms, or merge their rare levels.",
+            ConvergenceWarning,
+            stacklevel=4,
         )

@@ -11,6 +11,7 @@ from .._data._weights import are_counts_over, are_whole
 from .._typing import Floats
 from ._base import Response
 from ._classes import check_classes, read_classes
+from ._loss import Canonical
 from ._rowwise import RowFamily
 
 
@@ -71,6 +72,10 @@ class Binomial(RowFamily):
 
     def residuals(self, y: Floats, eta: Floats) -> Floats:
         return y - 1 / (1 + np.exp(-eta))
+
+    def canonical(self, y: Floats, weight: Floats, offset: Floats) -> Canonical:
+        constant = weight * _negative_entropy(y)
+        return Canonical(True, weight, weight * y, constant, offset, 1.0, 10 * float(weight.sum()))
 
     def skew(self, eta: Floats) -> Floats:
         return -np.tanh(eta / 2)

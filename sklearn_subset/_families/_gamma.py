@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp
 
 from .._typing import Floats
+from ._loss import Canonical
 from ._rowwise import LogLink
 
 
@@ -24,6 +25,11 @@ class Gamma(LogLink):
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         ratio = y * np.exp(-eta)
         return ratio - 1, ratio
+
+    def canonical(self, y: Floats, weight: Floats, offset: Floats) -> Canonical:
+        return Canonical(
+            False, weight, weight, -weight, np.log(y) - offset, -1.0, float(weight.sum())
+        )
 
     def null_intercept(self, y: Floats, weight: Floats, offset: Floats) -> float:
         return float(logsumexp(np.log(y) - offset, b=weight / weight.sum()))

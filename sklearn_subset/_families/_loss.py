@@ -25,6 +25,26 @@ class Observations(NamedTuple):
     weight_kind: str
 
 
+class Canonical(NamedTuple):
+    """Half of each row's deviance as `scale * c(u) - target * u + constant`, for compiled code.
+
+    c is log(1 + exp(u)) or exp(u), and u is `offset` plus `sign` times the model's predictor.
+    """
+
+    is_logistic: bool
+    scale: Floats
+    target: Floats
+    constant: Floats
+    offset: Floats
+    sign: float
+    magnitude: float  # of the terms that cancel in a deviance
+
+    def writable(self) -> "Canonical":
+        """A worker's arrays may be read-only, and numba would compile again for that."""
+        arrays = (np.require(part, np.float64, ["C", "W"]) for part in self[1:5])
+        return Canonical(self.is_logistic, *arrays, self.sign, self.magnitude)  # type: ignore
+
+
 class Expansion(ABC):
     """The deviance to second order about one linear predictor. W is the matrix of curvatures."""
 
@@ -122,9 +142,18 @@ class Loss(ABC):
         """Return anything besides the coefficients that the family estimates at a fit."""
         return {}
 
+    def held_at(self, eta: Floats) -> "Loss":
+        """Return the loss with those parameters held at their values for a fit."""
+        return self
+
     def held_out_deviance(self, eta: Floats, test: Observations, test_eta: Floats) -> float:
         """Return the deviance of other rows, given a fit, if the family cannot score by row."""
         raise NotImplementedError
+
+    @property
+    def canonical(self) -> Canonical | None:
+        """The loss in the form that compiled code takes, if it has one."""
+        return None
 
     def sections(self, eta: Floats) -> "Sections | None":
         """Return convex losses near a fit that bound this one, or None if it is convex itself."""

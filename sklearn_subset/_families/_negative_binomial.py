@@ -50,6 +50,9 @@ class KnownTheta(Poisson):
         damping = 1 / (1 + mean / self.theta)
         return (y - mean) * damping, mean * damping**2 * (1 + y / self.theta)
 
+    def canonical(self, y: Floats, weight: Floats, offset: Floats) -> None:
+        return None
+
     def skew(self, eta: Floats) -> Floats:
         return -np.tanh((eta - math.log(self.theta)) / 2)
 
@@ -99,6 +102,9 @@ class ProfileLoss(Loss):
 
     def parameters(self, eta: Floats) -> dict[str, Any]:
         return {"theta": self._theta(eta)}
+
+    def held_at(self, eta: Floats) -> Loss:
+        return self._at(self._theta(eta))
 
     def held_out_deviance(self, eta: Floats, test: Observations, test_eta: Floats) -> float:
         return ProfileLoss(test).deviance_at(test_eta, self._theta(eta))

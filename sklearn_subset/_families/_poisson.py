@@ -5,6 +5,7 @@ from scipy.special import gammaln, logsumexp, xlogy
 
 from .._data._weights import are_counts_over, are_whole
 from .._typing import Floats
+from ._loss import Canonical
 from ._rowwise import LogLink
 
 
@@ -35,6 +36,11 @@ class Poisson(LogLink):
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         mean = np.exp(eta)
         return y - mean, mean
+
+    def canonical(self, y: Floats, weight: Floats, offset: Floats) -> Canonical | None:
+        unit, target = np.where(y > 0, y, 1), weight * y  # measured from log y, little cancels
+        offset = offset - np.log(unit)
+        return Canonical(False, weight * unit, target, -target, offset, 1.0, float(target.sum()))
 
     def skew(self, eta: Floats) -> Floats:
         return np.ones_like(eta)

@@ -13,7 +13,7 @@ from .._data._tables import densify
 from .._data._weights import Weights
 from .._typing import Floats, Matrix
 from ._base import Family
-from ._loss import Expansion, Loss, Observations, dual_cost_factor, has_run_away
+from ._loss import Canonical, Expansion, Loss, Observations, dual_cost_factor, has_run_away
 
 # The level of the test that a dispersion is 1. It is strict, so that true counts seldom fail it.
 _DISPERSION_LEVEL = 0.01
@@ -42,6 +42,10 @@ class RowFamily(Family):
     def skew(self, eta: Floats) -> Floats:
         """Return the third derivative over the second. Only a family that can separate needs it."""
         raise NotImplementedError
+
+    def canonical(self, y: Floats, weight: Floats, offset: Floats) -> Canonical | None:
+        """Return the loss in the form that compiled code takes, if it has one."""
+        return None
 
     def row_constant(self, y: Floats, weight: Floats) -> Floats:
         """Return each row's share of the part of -2 log L that is the same for every model."""
@@ -93,6 +97,10 @@ class RowLoss(Loss):
     def expand(self, eta: Floats) -> "RowExpansion":
         score, curvature = self.family.derivatives(self.y, eta)
         return RowExpansion(self, eta, self.weight * score, self.weight * curvature)
+
+    @cached_property
+    def canonical(self) -> Canonical | None:
+        return self.family.canonical(self.y, self.weight, self.offset)
 
     def score(self, eta: Floats, out: Floats) -> None:
         np.multiply(self.weight, self.family.residuals(self.y, eta), out)

@@ -49,7 +49,8 @@ class Stored:
             return cls._of_least_squares(design)
         columns, loss, total = design.columns, design.loss, design.likelihood_size
         parts = [Part(columns.values, loss.weight), *_uninformative(design)]
-        sums, squares = np.sum([moments(*part) for part in parts], axis=0)
+        by_part = np.array([moments(*part) for part in parts])
+        sums, squares = by_part.sum(axis=0)
         shift = sums / total * design.fit_intercept
         return cls(
             loss,
@@ -58,7 +59,7 @@ class Stored:
             shift,
             squares - total * shift**2,
             (sums / total - shift) * np.sqrt(total),
-            columns.scaling.varies[:-1],
+            columns.scaling.varies[:-1] | by_part[1:, 1].any(axis=0),
             np.append(columns.centre + shift / columns.scale, 0),
             columns.scale,
             total,

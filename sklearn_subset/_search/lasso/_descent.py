@@ -103,6 +103,7 @@ class Curvature(NamedTuple):
     memory: Floats  # (2, MEMORY, w): the last steps, and the falls in the residual over them
     shares: Floats  # (2, MEMORY)
     damping: float  # the share that is added to the diagonal
+    usual: float  # a column's curvature. That of a flatter one may be rounding, so this damps it.
     patience: int  # the scores that a new Hessian costs as much as
 
 
@@ -423,7 +424,7 @@ def _write_row(
     first = _span(table, state, g)[0]
     for i in range(max(row - (u - first), start), row + 1):
         out[i] += across * ((i == row) - unit[u] * unit[order[i]])
-    out[row] += _penalties(target, g)[1] + curvature.damping * own
+    out[row] += _penalties(target, g)[1] + curvature.damping * max(own, curvature.usual)
 
 
 @kernel
@@ -450,7 +451,7 @@ def _append(table: Table, target: Target, state: State, curvature: Curvature, g:
         _solve_lower(curvature, column[:row])
         for i in range(row):
             factor[i, row] = column[i]
-        least = curvature.damping * curvature.across[g, 0]
+        least = curvature.damping * max(curvature.across[g, 0], curvature.usual)
         factor[row, row] = np.sqrt(max(column[row] - _dot(column[:row], column[:row]), least))
 
 
@@ -590,7 +591,7 @@ def _is_redundant(
     if _is_diagonal(curvature) or size > row + 1:
         return False
     pivot, vector = curvature.factor[row, row], curvature.vectors[SOLUTION, :size]
-    if pivot * pivot > 1e3 * curvature.damping * curvature.across[g, 0]:
+    if pivot * pivot > 1e3 * curvature.damping * max(curvature.across[g, 0], curvature.usual):
         return False
     for i in range(size):
         vector[i] = state.vectors[RESIDUAL, curvature.order[i]]

@@ -16,7 +16,7 @@ from . import _descent as kernel
 from ._coordinates import Coordinates
 from ._lasso import Lasso
 from ._penalty import Penalty
-from ._refits import Refitter
+from ._refits import Refitter, separates
 from ._solver import Solver
 from ._trail import Trail
 
@@ -49,6 +49,7 @@ class GeneralLasso(Lasso):
             np.where(unit > 0, unit, least), np.where(is_penalised, self._l1, least)
         )
         self._tolerance[-1] /= 4  # the pull on a column that is not centred includes this one
+        self._is_orthonormal = penalty.standardize or design.terms.are_columns
         self._first: Solver | None = None
 
     def null_alpha(self) -> float:
@@ -57,7 +58,8 @@ class GeneralLasso(Lasso):
     def fit(self, alphas: Floats, max_size: int, n_refits: int) -> LassoFits:
         lasso, refits = self._read(self._trace(alphas, max_size)), None
         if n_refits and len(lasso):
-            refits = Refitter(self.design, self.coordinates).refit(lasso.models[:n_refits])
+            refitter = Refitter(self.design, self._orthonormal(), self._always_in)
+            refits = refitter.refit(lasso.models[:n_refits])
         return LassoFits.of(alphas[: len(lasso)], lasso, refits)
 
     def polish(self, fits: LassoFits, row: int) -> None:
@@ -90,10 +92,15 @@ class GeneralLasso(Lasso):
     @cached_property
     def _null_alpha(self) -> float:
         solver = self._first = self._start()
+        if self._always_in.any() and separates(solver, self.design):
+            return 0.0
         can_enter = (self._l1 > 0) & (
             solver.state.strength > 10 * solver.target.scalars[kernel.FLOOR]
         )
         return float(np.max(solver.state.strength[can_enter] / self._l1[can_enter], initial=0))
+
+    def _orthonormal(self) -> Coordinates:
+        return self.coordinates if self._is_orthonormal else Coordinates(self.design, True)
 
     def _take_solver(self) -> Solver:
         self.null_alpha()
@@ -109,6 +116,7 @@ class GeneralLasso(Lasso):
         with np.errstate(all="ignore"):  # a step that overflows is shortened
             solver.solve(1.0, _NULL_PRECISION)
         target.l1[:-1], target.l2[:], target.tolerance[:] = self._l1[:-1], self._l2, self._tolerance
+        solver.hold_parameters()  # a theta that rose with the fit would let terms in all at once
         solver.solve(0.0, np.inf, 0.0)
         return solver
 

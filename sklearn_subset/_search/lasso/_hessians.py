@@ -25,6 +25,7 @@ class Hessian:
         self.place = np.full((len(self.table.shift), n_classes), OUTSIDE)
         # By predictor and then by column, with room to spare. Or one row, for the diagonal.
         self.matrix: Floats = np.empty((0, 0))
+        self.usual = 0.0  # the curvature of a column that is spread evenly over the rows
         # The whitened columns of a dense table. Single precision halves the work, and steers well.
         self._basis: Floats = np.empty((0, len(self.table.constant)), dtype=np.float32)
 
@@ -42,6 +43,7 @@ class Hessian:
 
     def restart(self, expansion: Expansion | TurnedExpansion, groups: Ints) -> None:
         self._expansion = expansion
+        self.usual = float(np.mean(expansion.row_curvature * self.table.inverse_weight))
         self.place[self.columns] = OUTSIDE
         self.groups = self.columns = groups[:0]
         self.add(groups)

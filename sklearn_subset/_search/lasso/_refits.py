@@ -22,6 +22,15 @@ _MODERATE = 7  # a linear predictor: separated rows settle three times as far ou
 _FAR = 1e4  # times a linear predictor: if that fits exactly, it separates every row
 
 
+def separates(solver: Solver, design: Design) -> bool:
+    """Whether a solver's present fit shows that the deviance can fall to 0."""
+    if not design.family.can_separate:
+        return False
+    offset = solver.loss.offset
+    with np.errstate(all="ignore"):
+        return solver.loss.deviance(offset + _FAR * (solver.eta - offset)) <= design.floor
+
+
 class _Unpenalised(Solver):
     """The lasso's solver with no penalty, which is quick but proves nothing about separation."""
 
@@ -41,13 +50,9 @@ class _Unpenalised(Solver):
 
     def is_hopeless(self) -> bool:
         self._n_hessians += 1
-        return self._n_hessians > _MAX_HESSIANS or (self._n_hessians > 1 and self.separates())
-
-    def separates(self) -> bool:
-        """Whether the present fit shows that the deviance can fall to 0."""
-        offset = self.loss.offset
-        far = offset + _FAR * (self.eta - offset)
-        return self.design.family.can_separate and self.loss.deviance(far) <= self.design.floor
+        return self._n_hessians > _MAX_HESSIANS or (
+            self._n_hessians > 1 and separates(self, self.design)
+        )
 
     def has_extreme_rows(self) -> bool:
         if not self.design.family.can_separate:
@@ -59,8 +64,9 @@ class _Unpenalised(Solver):
 class Refitter:
     """Refits quickly where that is safe, and otherwise by the model that certifies its fits."""
 
-    def __init__(self, design: Design, coordinates: Coordinates) -> None:
+    def __init__(self, design: Design, coordinates: Coordinates, free: Mask) -> None:
         self.design, self.coordinates = design, coordinates
+        self._free = free  # the terms with no penalty: if they separate, the lasso is no way out
         self._is_wide = len(design.rows) <= len(design.terms.columns) + 1
         # Least squares' own updates are quicker, unless each must pass over very many columns.
         self._is_careful = design.family.is_least_squares and not self._is_wide
@@ -81,7 +87,9 @@ class Refitter:
             if is_quick:
                 quick.append(row)
                 self._trail.add()
-            elif is_quick is not None and (fits := self._try_carefully(models[row])):
+            elif (is_quick is not None or self._is_free(models[row])) and (
+                fits := self._try_carefully(models[row])
+            ):
                 careful[row] = fits
             else:
                 end = row
@@ -104,6 +112,9 @@ class Refitter:
     def _trail(self) -> Trail:
         return Trail(self._solver)
 
+    def _is_free(self, model: Mask) -> bool:
+        return bool((model <= self._free).all())
+
     def _try_quickly(self, model: Mask) -> bool | None:
         """Return whether the solver has found the refit, or None if there is none."""
         design, solver = self.design, self._solver
@@ -114,7 +125,7 @@ class Refitter:
             return False
         is_solved = solver.refit(model)
         is_moderate = is_solved and np.abs(solver.own_eta()).max() < _MODERATE
-        if not is_moderate and solver.separates():
+        if not is_moderate and separates(solver, design):
             return None
         is_extreme = not is_moderate and solver.has_extreme_rows()
         if solver.least_pivot < _LEAST_PIVOT:
@@ -141,7 +152,8 @@ class Refitter:
         else:
             fits, self._is_careful = self._model.fit_all(model[None]), True
         if fits.outcomes[0] == Outcome.SEPARATED:
-            return None if self._is_wide or fits.deviance[0] <= design.floor else fits
+            is_spurious = self._is_wide or fits.deviance[0] <= design.floor
+            return None if is_spurious and not self._is_free(model) else fits
         return fits if fits.outcomes[0] == Outcome.CONVERGED else None
 
     def _quick_fits(self, models: Mask) -> Fits:

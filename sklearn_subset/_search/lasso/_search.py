@@ -127,6 +127,15 @@ class LassoSearch(Search):
                 raise ValueError(
                     f"n_features_to_select={max_size} is above the candidates' rank, {rank}."
                 )
+        elif (
+            0 < len(fits.alphas) < len(grid)
+            and not options.has_own_grid
+            and max_size not in fits.refits.sizes
+        ):
+            extra = lasso.alphas_towards(max_size, grid)
+            fits = lasso.fit(
+                np.append(fits.alphas, extra[extra < fits.alphas[-1]]), max_size, n_refits
+            )
         if not len(fits.alphas):
             raise ValueError(f"Even the largest of the alphas gives more than {max_size} terms.")
         return fits

@@ -15,7 +15,7 @@ from ._turned import TurnedLoss
 
 # Shares of the Hessian's diagonal, added to it so that its rounding cannot make it singular.
 _PRECISE_DAMPING, _ROUGH_DAMPING = 1e-11, 1e-5
-_LEAST_ROUGH_PIVOT = 1e-3  # below this, single precision may steer badly
+_LEAST_ROUGH_PIVOT, _MAX_ROUGH_STEPS = 1e-3, 40  # past these, single precision may steer badly
 _ROUNDING = 1e-13  # of a pull, as a share of the scores and curvatures that it is made from
 _MAX_SCORES, _MAX_STALLS = 5000, 9  # for one solution
 _LOOK_AHEAD = 24  # the fewest groups in the working set that have yet to enter
@@ -67,7 +67,10 @@ class Solver:
         self._n_stalls = 0
         self._advance = kernel.advance
         self._curvature = self._make_curvature(0)
-        expansion = self.loss.expand(self.eta.copy())
+        self.deviances = self.loss.deviances
+        # Without an intercept the start may be absurdly far off, and no guide to the scale.
+        centre = 0 if family.is_least_squares or intercept.ndim else design.loss.null_intercept()
+        expansion = self.loss.expand(self.eta + centre * (not design.has_intercept))
         self.typical_pull = self._length(expansion.score)
         sizes = self.typical_pull + self._length(expansion.row_curvature) * (
             not family.is_least_squares
@@ -100,6 +103,11 @@ class Solver:
                 break
         return False
 
+    def hold_parameters(self) -> None:
+        """Keep what the loss estimates besides the coefficients at its present value."""
+        if isinstance(self.loss, Loss):
+            self.loss = self.loss.held_at(self.eta.copy())
+
     def own_eta(self) -> Floats:
         """Return a copy of the linear predictor as the family's own loss takes it."""
         return self.loss.turn @ self.eta if isinstance(self.loss, TurnedLoss) else self.eta.copy()
@@ -127,7 +135,9 @@ class Solver:
         if len(curvature.factor) < size:
             return 0.0
         own = curvature.hessian.diagonal()[curvature.place[curvature.order[:size]]]
-        shares = curvature.factor.diagonal()[:size] ** 2 / np.where(own > 0, own, np.inf)
+        shares = curvature.factor.diagonal()[:size] ** 2 / np.maximum(
+            own, max(curvature.usual, 1e-300)
+        )
         return float(shares.min(initial=1))
 
     def _length(self, vectors: Floats) -> float:
@@ -139,9 +149,8 @@ class Solver:
         surveyed = state.surveyed[: counts[kernel.N_SURVEYED]]
         inside = surveyed[state.is_in[surveyed]]
         self._n_stalls += has_stalled
-        is_too_rough = not hessian.is_precise and (
-            has_stalled or self.least_pivot < _LEAST_ROUGH_PIVOT
-        )
+        is_slow = has_stalled or counts[kernel.N_STEPS] > _MAX_ROUGH_STEPS
+        is_too_rough = not hessian.is_precise and (is_slow or self.least_pivot < _LEAST_ROUGH_PIVOT)
         is_stale = has_stalled or counts[kernel.N_WASTED] > self._curvature.patience / 2
         if self._n_stalls > _MAX_STALLS or (is_stale and self.is_hopeless()):
             return False
@@ -190,6 +199,7 @@ class Solver:
             shares=np.empty((2, kernel.MEMORY)),
             damping=(_PRECISE_DAMPING if hessian.is_precise else _ROUGH_DAMPING)
             * 100.0**self._n_stalls,
+            usual=hessian.usual,
             patience=int(min(renewal / score, 100)),
         )
 

@@ -48,4 +48,4 @@ class Trail:
 
     def _measure(self) -> None:
         waiting = self._etas[: len(self) - len(self._deviance)]
-        self._deviance += self.solver.loss.deviances(waiting).tolist()
+        self._deviance += self.solver.deviances(waiting).tolist()
