@@ -24,9 +24,20 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels of the same file call."""
+    """Compile a function that only kernels call."""
     options: dict[str, Any] = {"no_cpython_wrapper": True}
     return njit(**_OPTIONS, **options)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a helper into each loop that calls it, so that the loop can vectorise."""
+    return njit(inline="always", **_OPTIONS)(function)
+
+
+def blas_helper(function: Callable[..., Any]) -> Any:
+    """Compile a helper that calls `np.dot`, which needs reference counting."""
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": True}
+    return njit(**options)(function)
 
 
 def without_dispatch(compiled: Any) -> Any:

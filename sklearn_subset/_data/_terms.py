@@ -134,11 +134,12 @@ class Terms:
         return model
 
     def narrowed(self, model: Mask) -> "Terms":
-        """Return only a model's terms, renumbered, for fitting it. Their names no longer apply."""
-        is_kept, no_pairs = model[self.term_of_column], self.children[:0]
-        owners = (model.cumsum() - 1)[self.term_of_column[is_kept]]
-        parts = self.columns[is_kept], owners, no_pairs, no_pairs, self.forced[model]
-        return Terms(self.lookup, self.names, *parts)
+        """Return only a model's terms, renumbered, to fit or search. Their names do not follow."""
+        is_kept, number = model[self.term_of_column], model.cumsum() - 1
+        is_inside = model[self.children] & model[self.parents]
+        columns = self.columns[is_kept], number[self.term_of_column[is_kept]]
+        pairs = number[self.children[is_inside]], number[self.parents[is_inside]]
+        return Terms(self.lookup, self.names, *columns, *pairs, self.forced[model])
 
     def named(self, parameter: str, entries: Any) -> Mask:
         effects = self.lookup.find(parameter, entries)

@@ -22,7 +22,7 @@ from .._criteria._criterion import check_criterion
 from .._criteria._sample import Sample
 from .._data import _dask
 from .._data._tables import count_rows, take
-from .._inference._errors import estimate_errors
+from .._inference._errors import Errors, estimate_errors
 from .._inference._in_sample import family_parameters, root_mean_squared_error
 from .._models._fits import Subsets
 from .._path import SubsetPath, details_of
@@ -240,11 +240,14 @@ class SubsetEstimator(SelectorMixin, PathEstimator):
         found, problem, sample = decision.found, search.problem, None
         if isinstance(problem, Design):
             sample = search.sample
-            self._errors = estimate_errors(problem, search.model, found.model)
+            self._errors = self._estimate_errors(search, found.model)
         self.choice_ = decision.choice
         if decision.cv_results is not None:
             self.cv_results_ = decision.cv_results
         self._adopt(problem, SubsetPath(problem, found.path, sample), found.row)
+
+    def _estimate_errors(self, search: Search, terms: Mask) -> Errors:
+        return estimate_errors(search.design, search.model, terms)
 
     def _adopt(self, problem: Problem, path: SubsetPath, index: int) -> None:
         """Become the model in one row of a path."""

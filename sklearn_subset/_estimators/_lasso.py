@@ -20,7 +20,7 @@ from .._search._bounds import Sizes
 from .._search._search import Search
 from .._search.lasso._penalty import Penalty
 from .._search.lasso._search import LassoOptions, LassoSearch
-from .._typing import Table
+from .._typing import Mask, Table
 from .._validation._folds import Validation
 from ._docs import with_shared_docs
 from ._prediction import SubsetPredictor
@@ -251,18 +251,13 @@ class LassoRefit(SubsetPredictor):
     def _accept(self, search: Search, decision: Decision) -> None:
         assert decision.choice.setting is not None
         self.alpha_, self.gamma_ = decision.choice.setting.values()
+        super()._accept(search, decision)
+
+    def _estimate_errors(self, search: Search, terms: Mask) -> Errors:
         if not self.gamma_:
-            super()._accept(search, decision)
-            return
+            return super()._estimate_errors(search, terms)
         _check_free_terms(search.design, self._options.penalty)
-        found = decision.found
-        self._errors = Errors(np.empty(0, dtype=np.int64), np.empty(0), np.inf)
-        self.choice_ = decision.choice
-        if decision.cv_results is not None:
-            self.cv_results_ = decision.cv_results
-        self._adopt(
-            search.problem, SubsetPath(search.problem, found.path, search.sample), found.row
-        )
+        return Errors(np.empty(0, dtype=np.int64), np.empty(0), np.inf)  # shrunk ones have none
 
 
 def _check_free_terms(design: Design, penalty: Penalty) -> None:

@@ -8,19 +8,50 @@ from .._families._loss import Loss
 from .._problem._design import Design
 from .._tolerances import FLAT
 from .._typing import Floats, Ints, Matrix
+from ._compiled_newton import Stop, descend, make_workspace
 from ._firth import fit_firth
 from ._fits import Outcome
-from ._newton import Solution, fit_model
+from ._newton import Solution, fit_model, polish
+
+_ROUGH_GAIN = 1e-8  # of the null deviance: one more step from there is exact
 
 
 class Fit:
-    def __init__(self, design: Design, columns: Ints, guess: Floats) -> None:
+    def __init__(
+        self, design: Design, columns: Ints, guess: Floats, near: "Fit | None" = None
+    ) -> None:
+        """Start from the linear predictor `guess`, which may be that of a fit `near`."""
         self.design = design
         self.columns = columns  # the independent ones
-        matrix, intercept = self.matrix, design.null_intercept
+        matrix, intercept, loss = self.matrix, design.null_intercept, design.loss
         self._null = np.zeros((*intercept.shape, matrix.shape[0]))
         self._null[..., : int(design.has_intercept)] = intercept[..., None]
-        self.solution: Solution = fit_model(matrix, design.loss, design.floor, guess, self._null)
+        if loss.canonical is not None and isinstance(matrix, np.ndarray) and matrix.size:
+            self.solution: Solution = polish(matrix, loss, design.floor, self._rough(matrix, near))
+            if self.solution.outcome != Outcome.FAILED:
+                return
+        self.solution = fit_model(matrix, loss, design.floor, guess, self._null)
+
+    def coef_by_column(self) -> Floats:
+        """Return a coefficient for each of the design's columns, and then the intercept."""
+        coef = np.zeros(len(self.design.terms.columns) + 1)
+        coef[self._places] = self.solution.coef
+        return coef
+
+    @property
+    def _places(self) -> Ints:
+        return np.append(-1, self.columns) if self.design.has_intercept else self.columns
+
+    def _rough(self, matrix: Floats, near: "Fit | None") -> Floats:
+        """Take all of Newton's steps but the last in compiled code."""
+        loss, null_deviance = self.design.loss.canonical, self.design.null_deviance
+        assert loss is not None
+        coef = loss.sign * (self._null if near is None else near.coef_by_column()[self._places])
+        stop = Stop(1.01 * null_deviance, _ROUGH_GAIN * null_deviance, 0.0, 0.0)
+        descend(
+            matrix, loss.writable(), np.arange(len(coef)), coef, make_workspace(*matrix.shape), stop
+        )
+        return loss.sign * coef
 
     @property
     def matrix(self) -> Matrix:

@@ -37,6 +37,7 @@ class GeneralisedLinear:
         # Well-conditioned columns need nothing to say which depend on others.
         self._ranks = LeastSquares(squares) if squares.reduced.gram is None else None
         self._guess: Floats = design.loss.offset + design.null_intercept[..., None]
+        self._near: Fit | None = None
         self._cache: dict[bytes, Fit] = {}
         self._cached_values = 0
         self.has_failed = False
@@ -48,7 +49,7 @@ class GeneralisedLinear:
 
     @property
     def is_certified(self) -> bool:
-        return self._fit.solution.outcome != Outcome.FAILED
+        return self.fit.solution.outcome != Outcome.FAILED
 
     @property
     def bounds_subsets(self) -> bool:
@@ -57,10 +58,10 @@ class GeneralisedLinear:
         return self.is_certified and (self._ranks is None or self._ranks.bounds_subsets)
 
     def move_to(self, terms: Mask) -> None:
-        self.terms, self._fit = terms, self._solve(terms)
-        self.deviance, self.n_coefs = self._fit.solution.deviance, len(self._fit.columns)
-        if self._fit.solution.outcome == Outcome.CONVERGED:
-            self._guess = self._fit.solution.eta
+        self.terms, self.fit = terms, self._solve(terms)
+        self.deviance, self.n_coefs = self.fit.solution.deviance, len(self.fit.columns)
+        if self.fit.solution.outcome == Outcome.CONVERGED:
+            self._guess, self._near = self.fit.solution.eta, self.fit
 
     def try_move(self, move: int) -> Trial:
         solution = self._solve(toggled(self.terms, move)).solution
@@ -80,31 +81,31 @@ class GeneralisedLinear:
             leaving | (n_coefs == self.n_coefs),
             (n_coefs == plain) & (widths > 0) & ~(leaving & is_aliased),
         )
-        solution = self._fit.solution
+        solution = self.fit.solution
         bounds = np.where(batch.cannot_gain, self.deviance * (1 - CERTIFIED_GAP), 0)
         sections = self.design.loss.sections(solution.eta) if solution.bounds_moves else None
         if sections is None:
             return Outlook(self._bound(solution, batch), n_coefs)
-        by_section = [self._bound(self._fit.refit(loss), batch) for loss in sections.losses]
+        by_section = [self._bound(self.fit.refit(loss), batch) for loss in sections.losses]
         return Outlook(np.fmax(bounds, sections.combine(np.array(by_section))), n_coefs)
 
     def drop_costs(self, moves: Ints) -> Floats:
         """Return Wald statistics, summed over each term's columns."""
-        terms, solution = self.design.terms, self._fit.solution
+        terms, solution = self.design.terms, self.fit.solution
         with np.errstate(all="ignore"):
             variance = solution.hessian.covariance().diagonal().reshape(solution.coef.shape)
             wald = np.nan_to_num(solution.coef**2 / variance)
         if solution.outcome == Outcome.SEPARATED:  # they vanish for the terms that matter most
             wald += solution.coef**2
         wald = np.atleast_2d(wald).sum(axis=0)[int(self.design.has_intercept) :]
-        totals = np.bincount(terms.term_of_column[self._fit.columns], wald, len(terms))
+        totals = np.bincount(terms.term_of_column[self.fit.columns], wald, len(terms))
         return totals[moves].astype(np.float64)
 
     def fit_all(self, models: Mask) -> Fits:
         columns, coefs, deviance, outcomes = [], [], [], []
         for terms in models:
             self.move_to(terms)
-            fit = self._fit
+            fit = self.fit
             coef = self.design.family.reported(fit.estimate[0])
             coefs.append(self.design.columns.to_user_units(fit.columns) @ coef.T)
             columns.append(fit.columns)
@@ -119,7 +120,7 @@ class GeneralisedLinear:
         return Fits(models, unpacked, np.array(deviance), counts, np.array(outcomes))
 
     def uncertainty(self) -> Uncertainty:
-        design, fit = self.design, self._fit
+        design, fit = self.design, self.fit
         coef, eta = fit.estimate
         to_user = np.kron(
             np.eye(eta.size // eta.shape[-1]), design.columns.to_user_units(fit.columns)
@@ -137,7 +138,7 @@ class GeneralisedLinear:
         key = terms.tobytes()
         fit = self._cache.pop(key, None)
         if fit is None:
-            fit = Fit(self.design, self._independent_columns(terms), self._guess)
+            fit = Fit(self.design, self._independent_columns(terms), self._guess, self._near)
             self._cached_values += fit.n_values
             self.has_failed |= fit.solution.outcome == Outcome.FAILED
         self._cache[key] = fit
@@ -179,7 +180,7 @@ class GeneralisedLinear:
             with np.errstate(all="ignore"):
                 for block in self._blocks(batch.is_regular & leaving, self._widths[moves]):
                     columns, starts = self._members(moves[block])
-                    places = self._fit.columns.searchsorted(columns) + self.design.has_intercept
+                    places = self.fit.columns.searchsorted(columns) + self.design.has_intercept
                     change[block] = np.fmax(
                         bound_exits(solution, places, starts) * TRUSTED_SHARE, 0
                     )

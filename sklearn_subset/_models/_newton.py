@@ -122,44 +122,57 @@ class _Point(NamedTuple):
 def fit_model(columns: Matrix, loss: Loss, floor: float, guess: Floats, null: Floats) -> Solution:
     """Minimise the deviance, from an imitation of the predictor `guess` or from `null`."""
     with np.errstate(all="ignore"):  # a step that overflows is halved, and a NaN fails the fit
-        point, hessian = _start(columns, loss, guess, null)
-        outcome, n_polishes = Outcome.FAILED, 0
-        flat: Floats = np.empty((0, null.size))
-        for _ in range(_MAX_STEPS):
-            at, expansion = point, loss.expand(point.eta)
-            hessian = Hessian.at(expansion, columns, hessian)
+        return _iterate(columns, loss, floor, *_start(columns, loss, guess, null))
+
+
+def polish(columns: Matrix, loss: Loss, floor: float, coef: Floats) -> Solution:
+    """Minimise the deviance from coefficients that are nearly the best."""
+    with np.errstate(all="ignore"):
+        eta = loss.offset + coef @ columns
+        return _iterate(columns, loss, floor, _Point(coef, eta, loss.deviance(eta)), None)
+
+
+def _iterate(
+    columns: Matrix, loss: Loss, floor: float, point: _Point, hessian: Hessian | None
+) -> Solution:
+    outcome, n_polishes = Outcome.FAILED, 0
+    flat: Floats = np.empty((0, point.coef.size))
+    for _ in range(_MAX_STEPS):
+        at, expansion = point, loss.expand(point.eta)
+        hessian = Hessian.at(expansion, columns, hessian)
+        step = hessian.step_for(expansion.score)
+        drift = float(expansion.drift(step.shift))
+        enough = NEWTON_PRECISION * point.deviance + 0.01 * floor
+        allowed = max(enough, _MAX_ROUNDING_SHARE * min(step.gain, point.deviance))
+        if drift > RUNAWAY_DRIFT and _is_rounding(columns, expansion, step, allowed):
+            hessian = hessian.damped(expansion, loss.weight)
             step = hessian.step_for(expansion.score)
             drift = float(expansion.drift(step.shift))
-            enough = NEWTON_PRECISION * point.deviance + 0.01 * floor
-            allowed = max(enough, _MAX_ROUNDING_SHARE * min(step.gain, point.deviance))
-            if drift > RUNAWAY_DRIFT and _is_rounding(columns, expansion, step, allowed):
-                hessian = hessian.damped(expansion, loss.weight)
-                step = hessian.step_for(expansion.score)
-                drift = float(expansion.drift(step.shift))
-            is_spent = step.gain <= enough or drift <= ROUNDING
-            if hessian.is_exact and drift <= RUNAWAY_DRIFT:  # a step so short is sure to help
-                n_polishes += is_spent
-                if is_spent and (drift <= SETTLED_DRIFT or n_polishes > _MAX_POLISHES):
-                    outcome = Outcome.CONVERGED
-                    break
-                point = _moved(loss, point, step, 1.0)
-                continue
-            if is_spent:
-                limit = _look_at_limit(columns, expansion, step.shift)
-                if limit.gap <= CERTIFIED_GAP * point.deviance + floor:
-                    flat = limit.flat_directions
-                    outcome = Outcome.SEPARATED if len(flat) else Outcome.CONVERGED
-                    step = limit.step
-                    break
-                if limit.step.gain > enough:  # a few extreme rows were hiding this way down
-                    point = _search_line(loss, point, limit.step, 1.0) or point
-            if point.deviance >= at.deviance - enough:
-                moved = _search_line(loss, at, step, drift)
-                if moved is None:
-                    break
-                point = moved
+        is_spent = step.gain <= enough or drift <= ROUNDING
+        if hessian.is_exact and drift <= RUNAWAY_DRIFT:  # a step so short is sure to help
+            n_polishes += is_spent
+            if is_spent and (drift <= SETTLED_DRIFT or n_polishes > _MAX_POLISHES):
+                outcome = Outcome.CONVERGED
+                break
+            point = _moved(loss, point, step, 1.0)
+            continue
+        if is_spent:
+            limit = _look_at_limit(columns, expansion, step.shift)
+            if limit.gap <= CERTIFIED_GAP * point.deviance + floor:
+                flat = limit.flat_directions
+                outcome = Outcome.SEPARATED if len(flat) else Outcome.CONVERGED
+                step = limit.step
+                break
+            if limit.step.gain > enough:  # a few extreme rows were hiding this way down
+                point = _search_line(loss, point, limit.step, 1.0) or point
+        if point.deviance >= at.deviance - enough:
+            moved = _search_line(loss, at, step, drift)
+            if moved is None:
+                break
+            point = moved
     if not np.isfinite(at.deviance):
         outcome, at = Outcome.FAILED, at._replace(deviance=np.inf)
+    assert hessian is not None
     return Solution(outcome, *at, expansion, hessian, step, drift, flat)
 
 

@@ -144,6 +144,11 @@ class Design(Problem):
         return self.columns.scaling
 
     @cached_property
+    def null_deviance(self) -> float:
+        with np.errstate(over="ignore"):  # of a wild offset
+            return self.loss.deviance(self.loss.offset + self.null_intercept[..., None])
+
+    @cached_property
     def null_intercept(self) -> Floats:
         return self.loss.null_intercept() * self.has_intercept
 

@@ -22,7 +22,8 @@ def split_pipeline(estimator: Any) -> Steps:
         names.append(name)
     if not hasattr(type(last), "terms_"):
         raise ValueError(
-            f"estimator must be from sklearn_subset, or a Pipeline ending in one; got {last!r}."
+            f"estimator must be a selector from sklearn_subset, or a Pipeline ending in one; "
+            f"got {last!r}."
         )
     return Steps(Pipeline(steps) if steps else None, "__".join(names), last)
 

@@ -8,9 +8,12 @@ from functools import cached_property, reduce
 import numpy as np
 from tqdm import tqdm
 
+from ..._criteria._criterion import Criterion
 from ..._models._model import Model
 from ..._parallel import count_workers, run_tasks
 from ..._typing import Floats
+from .._bounds import Bounds
+from ._glm_tree import is_compiled, make_tree
 from ._goal import Goal
 from ._heuristics import Heuristics
 from ._node import Node
@@ -45,6 +48,11 @@ class Explorer:
             self._is_warm = True
             self._heuristics.walk_from_ends(needed_size, deadline)
 
+    def walk_both_ways(self, criterion: Criterion, bounds: Bounds, deadline: float) -> None:
+        """Offer the models of a stepwise search. For a GLM that is warm start enough."""
+        self._heuristics.walk_both_ways(criterion, bounds, deadline)
+        self._is_warm |= not self.model.has_updates
+
     def visit_neighbours(self, deadline: float) -> None:
         self._heuristics.visit_neighbours(deadline)
 
@@ -55,9 +63,9 @@ class Explorer:
         terms = self.model.squares.terms
         # Below these sizes the first slice is often the last, and a warm start would cost more.
         is_large = len(terms) > (FEW_TERMS if terms.are_plain else 2 * FEW_TERMS)
-        if is_large or not self.model.has_updates:
+        if is_large or not (self.model.has_updates or is_compiled(self.model)):
             self.warm_start(needed_size, deadline)
-        tree = Tree(self.model, self._second_model, self.goal, roots)
+        tree = make_tree(self.model, self._second_model, self.goal, roots)
         started = time.time()
         searched = self._shaken = self._last_success = 0
         with _progress_bar(deadline) if self.verbose else nullcontext() as bar:
@@ -66,10 +74,12 @@ class Explorer:
                     seconds = min(0.15 + (time.time() - started) / 6, _MAX_ROUND_SECONDS)
                     searched += self._share(tree, min(seconds, deadline - time.time()))
                 else:
-                    searched += tree.advance(_SLICE)
+                    searched += tree.advance(int(min(_SLICE, max_work)))
                 if not tree.stack:
                     break
-                if searched > _WORK_UNAIDED // 2 or time.time() >= deadline:
+                if (
+                    searched > _WORK_UNAIDED // 2 and max_work == np.inf
+                ) or time.time() >= deadline:
                     self.warm_start(needed_size, deadline)
                 self._shake(searched, deadline)
                 if bar is not None:
@@ -137,7 +147,7 @@ def _explore_for(
 ) -> tuple[Goal, list[Node], int]:
     stop, work = time.perf_counter() + seconds, 0
     # Copies, since a worker may be given read-only arrays.
-    tree = Tree(
+    tree = make_tree(
         make_model(), make_model(), goal.copy(), [Node._make(map(np.array, node)) for node in nodes]
     )
     while tree.stack and (not work or (time.perf_counter() < stop and not is_any_idle[0])):

@@ -32,6 +32,7 @@ from ._branching import (
 from ._pool import Seating, last_prices, ranked_seats, taken_seats, unpack
 
 NO_MARGIN = 1.0, np.inf
+_INVERSION_ROUNDS = 11  # which must be odd
 
 
 class Winner(NamedTuple):
@@ -124,6 +125,26 @@ class Goal:
         if np.array_equal(self.loss(at_most), np.maximum(at_most, self._floor)):
             return loss.clip(0, at_most)
         return np.array([self._invert(*pair) for pair in zip(loss, at_most, strict=True)])
+
+    def ceilings(self, bounds: Floats, n_counts: int) -> Floats:
+        """Return, by size and number of coefficients, a deviance that a model must be under.
+
+        It is minus infinity where a node with these bounds has nothing to find.
+        """
+        limits, counts = self.pool.limits, np.arange(n_counts)
+        is_open = (bounds < limits)[:, None] & (self.prices(1.0, counts) < np.inf)
+        with np.errstate(invalid="ignore"):  # where a price is infinite
+            losses = self.prices.undo(limits[:, None], counts)
+        is_open &= losses > self.pool.floor
+        ceilings = np.where(is_open, losses, -np.inf)
+        if self._family.has_dispersion:
+            # The loss over the deviance rises, so every second guess is too high.
+            is_open &= losses < np.inf
+            losses, guess = losses[is_open], np.full(np.count_nonzero(is_open), self._floor)
+            for _ in range(_INVERSION_ROUNDS):
+                guess = np.maximum(losses * guess / self.loss(guess), self._floor)
+            ceilings[is_open] = guess
+        return ceilings
 
     def offer(self, models: Mask, n_coefs: Ints, deviance: Floats) -> None:
         offer_all(self.pool, np.ascontiguousarray(models), n_coefs, self.loss(deviance))

@@ -4,11 +4,12 @@ import time
 
 import numpy as np
 
+from ..._criteria._criterion import Criterion
 from ..._models._least_squares import LeastSquares
 from ..._models._model import Model, toggled
 from ..._typing import Ints, Mask
 from .._bounds import Bounds
-from ..stepwise._judges import ByPrice
+from ..stepwise._judges import ByCriterion, ByPrice
 from ..stepwise._walk import walk, without_redundant_terms
 from ._branching import BY_SIZE, SCALE, SHIFT
 from ._goal import Goal
@@ -42,6 +43,15 @@ class Heuristics:
                 reached = self._walk(reached, max(size - self._stage(), 0))
                 if reached.sum() == size:
                     break
+
+    def walk_both_ways(self, criterion: Criterion, bounds: Bounds, deadline: float) -> None:
+        """Offer what stepwise search by a criterion meets. It goes on to the least size anyway."""
+        model, judge = self.model, ByCriterion(self.model, criterion)
+        bounds = bounds._replace(max_size=min(bounds.max_size, self.max_size))
+        for terms in walk(self.terms, judge, self.terms.forced, "both", bounds, stop_early=True):
+            self.goal.offer_one(terms, model.n_coefs, model.deviance)
+            if time.time() >= deadline and np.count_nonzero(terms) >= bounds.min_size:
+                return
 
     def shake(self) -> tuple[int, bool]:
         """Try once to improve one of the best models. Return the work, and whether it helped."""

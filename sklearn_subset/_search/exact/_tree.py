@@ -4,6 +4,8 @@ It fits each node with a `Model`, which is accurate but slow. A least-squares no
 conditioned goes to the fast kernel with all that lies below it.
 """
 
+from typing import Protocol
+
 import numpy as np
 
 from ..._models._least_squares import LeastSquares
@@ -20,12 +22,19 @@ _WORK_PER_NODE = 200_000
 _MAX_JOINT_EXITS = 300  # past this many free terms, bounding by their widths costs too much
 
 
+class Run(Protocol):
+    """A subtree that a kernel is working through."""
+
+    def open_nodes(self) -> list[Node]: ...
+
+
 class Tree:
     """A stack of open nodes, worked through depth first."""
 
     def __init__(self, small: Model, large: Model, goal: Goal, nodes: list[Node]) -> None:
         self.goal = goal
-        self.stack: list[Node | KernelRun] = [*nodes]
+        self.stack: list[Node | Run] = [*nodes]
+        self._work = 0
         self._small = small  # follows the fixed terms
         self._large = large  # follows the model with every free term too
         self._squares, self._terms = small.squares, small.squares.terms
@@ -38,31 +47,20 @@ class Tree:
 
     def advance(self, budget: int) -> int:
         """Do about `budget` units of work, and return how many were done."""
-        work = 0
-        while self.stack and work < budget:
+        self._work = 0
+        while self.stack and self._work < budget:
             item = self.stack.pop()
             if isinstance(item, Node):
                 if not self._is_live(item):
                     continue
-                work += _WORK_PER_NODE + self._large.work_per_move
+                self._work += _WORK_PER_NODE + self._large.work_per_move
                 outcome = self._expand(item)
-                if not isinstance(outcome, KernelRun):
+                if isinstance(outcome, list):
                     self.stack += outcome
                     continue
                 item = outcome  # it runs at once, or a short round could hand it back untouched
-            status, spent = item.advance(self.goal.pool, budget)
-            work += spent
-            if status == PAUSED:
-                self.stack += item.open_nodes() if item.is_stale else [item]
-            elif status == STUCK:
-                *nodes, top = item.open_nodes()
-                culprit = item.culprit
-                self.stack += nodes
-                if culprit is not None and top.free[culprit]:
-                    self.stack += self._split(top, culprit)
-                else:
-                    self.stack.append(top)
-        return work
+            self._resume(item, budget)
+        return self._work
 
     def open_nodes(self) -> list[Node]:
         """Return the nodes that may still hold a better model, the next one last."""
@@ -71,10 +69,25 @@ class Tree:
             nodes += [item] if isinstance(item, Node) else item.open_nodes()
         return list(filter(self._is_live, nodes))
 
+    def _resume(self, run: Run, budget: int) -> None:
+        """Let a kernel go on, and put what it leaves back on the stack."""
+        assert isinstance(run, KernelRun)
+        status, spent = run.advance(self.goal.pool, budget)
+        self._work += spent
+        if status == PAUSED:
+            self.stack += run.open_nodes() if run.is_stale else [run]
+        elif status == STUCK:
+            *nodes, top = run.open_nodes()
+            self.stack += nodes
+            if run.culprit is not None and top.free[run.culprit]:
+                self.stack += self._split(top, run.culprit)
+            else:
+                self.stack.append(top)
+
     def _is_live(self, node: Node) -> bool:
         return bool((node.bounds < self.goal.pool.limits).any())
 
-    def _expand(self, node: Node) -> list[Node] | KernelRun:
+    def _expand(self, node: Node) -> list[Node] | Run:
         terms, ranks, limits = self._terms, self._ranks, self.goal.pool.limits
         ranks.move_to(node.fixed)
         adds_rank = node.free[terms.term_of_column] & (ranks.state.norm > ranks.source.tolerance)
@@ -109,14 +122,18 @@ class Tree:
 
     def _fewest_coefs(self, size: int, widths: Ints) -> Ints:
         """Return, by size, the fewest coefficients that a wanted model of this node can have."""
-        if self._terms.are_plain or self._squares.has_dependence:
-            may_add_nothing = self.goal.wants_redundant_terms or self._terms.have_hierarchy
-            widths = np.full_like(widths, not may_add_nothing)
-        totals = np.append(0, np.sort(widths).cumsum())
+        totals = np.append(0, np.sort(self._least_widths(widths)).cumsum())
         n_more = np.arange(len(self.goal.pool.limits)) - size
         return np.minimum(
             self._ranks.n_coefs + totals[n_more.clip(0, len(widths))], self._squares.rank
         )
+
+    def _least_widths(self, widths: Ints) -> Ints:
+        """Return the fewest coefficients that each free term adds to a wanted model."""
+        if not (self._terms.are_plain or self._squares.has_dependence):
+            return widths
+        may_add_nothing = self.goal.wants_redundant_terms or self._terms.have_hierarchy
+        return np.full_like(widths, not may_add_nothing)
 
     def _raise_bounds(self, node: Node, loss: Floats | float, n_coefs: Ints) -> None:
         np.fmax(node.bounds, self.goal.prices(loss, n_coefs), out=node.bounds)  # fmax skips a NaN
@@ -135,7 +152,7 @@ class Tree:
 
     def _expand_tall(
         self, node: Node, obstacle: int | None, widths: Ints, fewest: Ints
-    ) -> list[Node]:
+    ) -> list[Node] | Run:
         terms, large, goal = self._terms, self._large, self.goal
         everything, moves = node.fixed | node.free, node.free.nonzero()[0]
         large.move_to(everything)
