@@ -34,12 +34,6 @@ def inlined(function: Callable[..., Any]) -> Any:
     return njit(inline="always", **_OPTIONS)(function)
 
 
-def blas_helper(function: Callable[..., Any]) -> Any:
-    """Compile a helper that calls `np.dot`, which needs reference counting."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "_nrt": True}
-    return njit(**options)(function)
-
-
 def without_dispatch(compiled: Any) -> Any:
     """Return a kernel that has run, for more calls with arguments of exactly the same types.
 

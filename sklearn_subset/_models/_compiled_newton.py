@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._families._loss import Canonical
-from .._jit import blas_helper, helper, inlined, kernel
+from .._jit import helper, inlined, kernel
 from .._tolerances import EPS, NEGLIGIBLE, TRUSTED_SHARE
 from .._typing import Floats, Ints
 
@@ -22,20 +22,22 @@ GRADIENT, STEP, N_VECTORS = range(3)  # the rows of Workspace.vectors
 # The entries of Workspace.sums: a bound on the least deviance, a guess at it, and the work done.
 LOWER, ESTIMATE, WORK, N_SUMS = range(4)
 
-_CHUNK, _PANEL = 2048, 24  # the rows and the columns of a block of the Hessian's product
+NEGLIGIBLE_SHARE = 1e-4  # of the mean row's deviance: a usual value for Stop.negligible
+_CHUNK = 1024  # rows at a time, so that the Hessian's columns stay in the cache
 _MAX_STEPS, _MAX_HALVINGS = 40, 30
 _LEAST_PIVOT = 1e-10  # of a column's curvature; with less it is left out, if the rest span it
 _HIGHEST = 700.0  # exponent: more would overflow
 _LOG_2 = float(np.log(2))
-_EXP_SERIES = tuple(1 / np.cumprod([1.0, *range(1, 14)])[::-1])
+_EXP_SERIES = tuple(1 / np.cumprod([1.0, *range(1, 13)])[::-1])
 _LOG_SERIES = tuple(2 / np.arange(33.0, 0, -2))
+
+Four = tuple[float, float, float, float]
 
 
 class Workspace(NamedTuple):
     rows: Floats  # (N_ROWS, n)
-    block: Floats  # (M * _CHUNK,)
-    product: Floats  # (M * _PANEL,)
-    factor: Floats  # (M, M): the lower Cholesky factor. A column that is left out is all 0.
+    weighted: Floats  # (4, _CHUNK)
+    factor: Floats  # (M, M), padded: the lower Cholesky factor. A column that is left out is all 0.
     vectors: Floats  # (N_VECTORS, M)
     sums: Floats  # (N_SUMS,)
 
@@ -52,10 +54,9 @@ class Stop(NamedTuple):
 def make_workspace(n_columns: int, n_rows: int) -> Workspace:
     return Workspace(
         np.empty((N_ROWS, n_rows)),
-        np.empty(n_columns * min(n_rows, _CHUNK)),
-        np.empty(n_columns * _PANEL),
-        np.empty((n_columns, n_columns)),
-        np.empty((N_VECTORS, n_columns)),
+        np.empty((4, _CHUNK)),
+        np.empty((n_columns + 3, n_columns + 6)),
+        np.empty((N_VECTORS, n_columns + 3)),
         np.zeros(N_SUMS),
     )
 
@@ -84,22 +85,29 @@ def copy(target: Floats, source: Floats) -> None:
 
 
 @inlined
+def _horner(x: float, series: tuple[float, ...], at: int, total: float) -> float:
+    """Add four more terms to a polynomial. A loop here would keep the caller's from vectorising."""
+    total = (total * x + series[at]) * x + series[at + 1]
+    return (total * x + series[at + 2]) * x + series[at + 3]
+
+
+@inlined
 def _exp(x: float) -> float:
     x = min(max(x, -_HIGHEST), _HIGHEST)
-    twos = np.floor(x / _LOG_2 + 0.5)
-    rest, total = x - twos * _LOG_2, 0.0
-    for coefficient in _EXP_SERIES:
-        total = total * rest + coefficient
+    twos = np.floor(x * (1 / _LOG_2) + 0.5)
+    rest = x - twos * _LOG_2
+    total = _horner(rest, _EXP_SERIES, 1, _EXP_SERIES[0])
+    total = _horner(rest, _EXP_SERIES, 9, _horner(rest, _EXP_SERIES, 5, total))
     return total * np.int64((np.int64(np.int32(twos)) + 1023) << 52).view(np.float64)
 
 
 @inlined
 def _log1p(x: float) -> float:
     """For x from 0 to 1."""
-    ratio, total = x / (2 + x), 0.0
-    for coefficient in _LOG_SERIES:
-        total = total * (ratio * ratio) + coefficient
-    return total * ratio
+    ratio = x / (2 + x)
+    square = ratio * ratio
+    total = _horner(square, _LOG_SERIES, 5, _horner(square, _LOG_SERIES, 1, _LOG_SERIES[0]))
+    return ratio * _horner(square, _LOG_SERIES, 13, _horner(square, _LOG_SERIES, 9, total))
 
 
 @helper
@@ -127,7 +135,7 @@ def _evaluate(loss: Canonical, work: Workspace) -> float:
     for i in range(len(eta)):
         own[i] += constant[i] - target[i] * eta[i]
         total += own[i]
-    work.sums[WORK] += 3 * len(eta) + 300
+    work.sums[WORK] += 2 * len(eta) + 300
     return 2 * total
 
 
@@ -159,39 +167,60 @@ def _set_aside(work: Workspace, negligible: float) -> float:
     return 2 * total
 
 
-@blas_helper
-def _products(left: Floats, right: Floats, out: Floats) -> None:
-    np.dot(left, right.T, out)
+@inlined
+def _add_products(sums: Four, x: float, others: Four) -> Four:
+    a, b, c, d = others
+    return sums[0] + x * a, sums[1] + x * b, sums[2] + x * c, sums[3] + x * d
+
+
+@helper
+def _add_block(left: Floats, right: tuple[Floats, ...], out: Floats, at: int) -> None:
+    """Add the products of four rows with four others. BLAS is far slower on so few long rows."""
+    a, b, c, d = right
+    first = second = third = fourth = (0.0, 0.0, 0.0, 0.0)
+    for i in range(len(a)):
+        values = a[i], b[i], c[i], d[i]
+        first, second = (
+            _add_products(first, left[0, i], values),
+            _add_products(second, left[1, i], values),
+        )
+        third, fourth = (
+            _add_products(third, left[2, i], values),
+            _add_products(fourth, left[3, i], values),
+        )
+    for row, sums in enumerate((first, second, third, fourth)):
+        for column, total in enumerate(sums):
+            out[row, at + column] += total
 
 
 @helper
 def _find_hessian(matrix: Floats, columns: Ints, work: Workspace) -> None:
     """Put the gradient, and the Hessian's lower triangle, in their places."""
-    m, n, hessian, root = len(columns), matrix.shape[1], work.factor, work.rows[SHIFT]
-    curvature, gradient = work.rows[CURVATURE], work.vectors[GRADIENT]
-    for i in range(n):
-        root[i] = np.sqrt(curvature[i])
-    for a in range(m):
+    m, n, hessian, gradient = len(columns), matrix.shape[1], work.factor, work.vectors[GRADIENT]
+    for a in range(m + 3):
         gradient[a] = 0.0
-        for b in range(a + 1):
+        for b in range(a + 4):
             hessian[a, b] = 0.0
     for first in range(0, n, _CHUNK):
-        last = min(first + _CHUNK, n)
-        block = work.block[: m * (last - first)].reshape(m, last - first)
-        roots, score = root[first:last], work.rows[SCORE][first:last]
-        for a in range(m):
-            column, weighted, total = matrix[columns[a]][first:last], block[a], 0.0
-            for i in range(len(column)):
-                weighted[i] = column[i] * roots[i]
-                total += column[i] * score[i]
-            gradient[a] += total
-        for start in range(0, m, _PANEL):
-            end = min(start + _PANEL, m)
-            product = work.product[: (end - start) * end].reshape(end - start, end)
-            _products(block[start:end], block[:end], product)
-            for a in range(start, end):
-                add_multiple(hessian[a, : a + 1], 1.0, product[a - start])
-    work.sums[WORK] += m * (n * (m + _PANEL) / 50 + n / 2 + m * m / 20) + 1000
+        rows = slice(first, first + _CHUNK)
+        curvature, score = work.rows[CURVATURE][rows], work.rows[SCORE][rows]
+        for top in range(0, m, 4):
+            for a in range(4):  # past the last column, that one is repeated
+                column, weighted = matrix[columns[min(top + a, m - 1)]][rows], work.weighted[a]
+                total = 0.0
+                for i in range(len(column)):
+                    weighted[i] = column[i] * curvature[i]
+                    total += column[i] * score[i]
+                gradient[top + a] += total
+            for at in range(0, top + 1, 4):
+                right = (
+                    matrix[columns[at]][rows],
+                    matrix[columns[min(at + 1, m - 1)]][rows],
+                    matrix[columns[min(at + 2, m - 1)]][rows],
+                    matrix[columns[min(at + 3, m - 1)]][rows],
+                )
+                _add_block(work.weighted, right, hessian[top:], at)
+    work.sums[WORK] += m * (n * (m + 25) / 80 + m * m / 20) + 500
 
 
 @helper

@@ -8,12 +8,13 @@ from .._families._loss import Loss
 from .._problem._design import Design
 from .._tolerances import FLAT
 from .._typing import Floats, Ints, Matrix
-from ._compiled_newton import Stop, descend, make_workspace
+from ._compiled_newton import LOWER, NEGLIGIBLE_SHARE, Stop, descend, make_workspace
 from ._firth import fit_firth
 from ._fits import Outcome
 from ._newton import Solution, fit_model, polish
 
-_ROUGH_GAIN = 1e-8  # of the null deviance: one more step from there is exact
+# Shares of the null deviance. After a gain below the first, one more step is exact.
+_ROUGH_GAIN, _BOUND_GAIN = 1e-8, 1e-5
 
 
 class Fit:
@@ -27,7 +28,9 @@ class Fit:
         self._null = np.zeros((*intercept.shape, matrix.shape[0]))
         self._null[..., : int(design.has_intercept)] = intercept[..., None]
         if loss.canonical is not None and isinstance(matrix, np.ndarray) and matrix.size:
-            self.solution: Solution = polish(matrix, loss, design.floor, self._rough(matrix, near))
+            start = self._null if near is None else near.coef_by_column()[_places(design, columns)]
+            rough = _descend(design, matrix, start, _ROUGH_GAIN, 0.0)[0]
+            self.solution: Solution = polish(matrix, loss, design.floor, rough)
             if self.solution.outcome != Outcome.FAILED:
                 return
         self.solution = fit_model(matrix, loss, design.floor, guess, self._null)
@@ -35,23 +38,8 @@ class Fit:
     def coef_by_column(self) -> Floats:
         """Return a coefficient for each of the design's columns, and then the intercept."""
         coef = np.zeros(len(self.design.terms.columns) + 1)
-        coef[self._places] = self.solution.coef
+        coef[_places(self.design, self.columns)] = self.solution.coef
         return coef
-
-    @property
-    def _places(self) -> Ints:
-        return np.append(-1, self.columns) if self.design.has_intercept else self.columns
-
-    def _rough(self, matrix: Floats, near: "Fit | None") -> Floats:
-        """Take all of Newton's steps but the last in compiled code."""
-        loss, null_deviance = self.design.loss.canonical, self.design.null_deviance
-        assert loss is not None
-        coef = loss.sign * (self._null if near is None else near.coef_by_column()[self._places])
-        stop = Stop(1.01 * null_deviance, _ROUGH_GAIN * null_deviance, 0.0, 0.0)
-        descend(
-            matrix, loss.writable(), np.arange(len(coef)), coef, make_workspace(*matrix.shape), stop
-        )
-        return loss.sign * coef
 
     @property
     def matrix(self) -> Matrix:
@@ -95,3 +83,26 @@ class Fit:
         if solution.outcome == Outcome.FAILED:
             return solution.coef, solution.eta
         return solution.coef + solution.step.coef, solution.eta + solution.step.shift
+
+
+def bound_deviance(design: Design, columns: Ints, start: Floats) -> float:
+    """Return a close lower bound for a canonical loss, from a start like `Fit.coef_by_column`."""
+    matrix, coef = design.columns.matrix(columns), start[_places(design, columns)]
+    return _descend(design, matrix, coef, _BOUND_GAIN, NEGLIGIBLE_SHARE)[1] if matrix.size else 0.0
+
+
+def _places(design: Design, columns: Ints) -> Ints:
+    return np.append(-1, columns) if design.has_intercept else columns
+
+
+def _descend(
+    design: Design, matrix: Floats, start: Floats, gain: float, negligible: float
+) -> tuple[Floats, float]:
+    """Take Newton's steps in compiled code. Return the coefficients, and a lower bound."""
+    loss, null_deviance = design.loss.canonical, float(design.null_deviance)
+    assert loss is not None
+    coef, workspace = loss.sign * start, make_workspace(*matrix.shape)
+    negligible *= null_deviance / matrix.shape[1]
+    stop = Stop(1.01 * null_deviance, gain * null_deviance, 0.0, negligible)
+    descend(matrix, loss.writable(), np.arange(len(coef)), coef, workspace, stop)
+    return loss.sign * coef, workspace.sums[LOWER]

@@ -8,7 +8,7 @@ from .._problem._design import Design
 from .._problem._squares import Squares
 from .._tolerances import CERTIFIED_GAP, FLAT, TRUSTED_SHARE
 from .._typing import Floats, Ints, Mask
-from ._fit import Fit
+from ._fit import Fit, bound_deviance
 from ._fits import Coefficients, Fits, Outcome
 from ._least_squares import LeastSquares
 from ._model import Outlook, Trial, Uncertainty, toggled
@@ -85,7 +85,12 @@ class GeneralisedLinear:
         bounds = np.where(batch.cannot_gain, self.deviance * (1 - CERTIFIED_GAP), 0)
         sections = self.design.loss.sections(solution.eta) if solution.bounds_moves else None
         if sections is None:
-            return Outlook(self._bound(solution, batch), n_coefs)
+            bounds = self._bound(solution, batch)
+            if self._can_descend:
+                is_loose = (bounds == 0) | (leaving & ~(batch.is_regular & solution.bounds_moves))
+                is_loose &= n_coefs != self.n_coefs
+                bounds[is_loose] = np.fmax(bounds[is_loose], self._descend(moves[is_loose]))
+            return Outlook(bounds, n_coefs)
         by_section = [self._bound(self.fit.refit(loss), batch) for loss in sections.losses]
         return Outlook(np.fmax(bounds, sections.combine(np.array(by_section))), n_coefs)
 
@@ -133,6 +138,23 @@ class GeneralisedLinear:
         diverging = _moved_by(fit.solution.flat_directions, to_user)
         diverging |= fit.outcome != fit.solution.outcome
         return Uncertainty(fit.columns, covariance, dispersion, diverging)
+
+    @property
+    def _can_descend(self) -> bool:
+        design = self.design
+        is_dense = isinstance(design.columns.values, np.ndarray)
+        return (
+            design.loss.canonical is not None and is_dense and not self.squares.reduced.is_blurred
+        )
+
+    def _descend(self, moves: Ints) -> Floats:
+        """Bound moves that one step says nothing of, by as many compiled steps as each needs."""
+        owners, start = self.design.terms.term_of_column, self.fit.coef_by_column()
+        bounds = np.empty(len(moves))
+        for i, move in enumerate(moves):
+            columns = (toggled(self.terms, move)[owners] & self._usable).nonzero()[0]
+            bounds[i] = bound_deviance(self.design, columns, start)
+        return bounds
 
     def _solve(self, terms: Mask) -> Fit:
         key = terms.tobytes()

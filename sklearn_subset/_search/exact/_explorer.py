@@ -11,7 +11,7 @@ from tqdm import tqdm
 from ..._criteria._criterion import Criterion
 from ..._models._model import Model
 from ..._parallel import count_workers, run_tasks
-from ..._typing import Floats
+from ..._typing import Floats, Mask
 from .._bounds import Bounds
 from ._glm_tree import is_compiled, make_tree
 from ._goal import Goal
@@ -22,9 +22,12 @@ from ._tree import Tree
 # Up to this many terms, least squares proves every size in about the time of one.
 FEW_TERMS = 30
 _SLICE = 5_000_000  # units of work between looks at the clock: a few milliseconds
-_WORK_UNAIDED = 80_000_000  # a search shorter than this gains nothing from local search
+# A search shorter than this gains nothing from local search. A GLM's is slow beside its kernel.
+_WORK_UNAIDED, _COMPILED_GLM_WORK_UNAIDED = 80_000_000, 3_000_000_000
 _WORK_ALONE = 40_000_000  # a search shorter than this is not worth sharing
 _MAX_ROUND_SECONDS = 0.5
+# However short the limit, stepwise search gets so long: a stopped search should do no worse.
+_WALK_SECONDS = 1.0
 
 
 class Explorer:
@@ -35,7 +38,8 @@ class Explorer:
     ) -> None:
         self.goal, self.n_jobs, self.verbose = goal, n_jobs, verbose
         self._make_model = make_model
-        self._is_warm = False
+        self._is_warm, self.work = False, 0
+        self.guide: tuple[Criterion, Bounds] | None = None  # what the goal stands for
         self._shaken = self._last_success = 0  # the local search's work, and when it last helped
 
     @cached_property
@@ -48,10 +52,14 @@ class Explorer:
             self._is_warm = True
             self._heuristics.walk_from_ends(needed_size, deadline)
 
-    def walk_both_ways(self, criterion: Criterion, bounds: Bounds, deadline: float) -> None:
-        """Offer the models of a stepwise search. For a GLM that is warm start enough."""
-        self._heuristics.walk_both_ways(criterion, bounds, deadline)
-        self._is_warm |= not self.model.has_updates
+    def _walk_stepwise(self, deadline: float) -> None:
+        """Offer the models of a two-way search by the guide, if there is one and it is unused."""
+        if self.guide is not None:
+            self._heuristics.walk_both_ways(*self.guide, max(deadline, time.time() + _WALK_SECONDS))
+        self.guide = None
+
+    def walk_outwards(self, start: Mask, reach: int, deadline: float) -> None:
+        self._heuristics.walk_outwards(start, reach, deadline)
 
     def visit_neighbours(self, deadline: float) -> None:
         self._heuristics.visit_neighbours(deadline)
@@ -63,8 +71,11 @@ class Explorer:
         terms = self.model.squares.terms
         # Below these sizes the first slice is often the last, and a warm start would cost more.
         is_large = len(terms) > (FEW_TERMS if terms.are_plain else 2 * FEW_TERMS)
-        if is_large or not (self.model.has_updates or is_compiled(self.model)):
-            self.warm_start(needed_size, deadline)
+        is_seeded = False
+        if is_compiled(self.model) and not self.model.squares.is_saturated:
+            is_seeded = len(terms) <= FEW_TERMS or self._heuristics.seed(needed_size, deadline)
+        if not is_seeded and (is_large or not self.model.has_updates):
+            self._aid(needed_size, deadline)
         tree = make_tree(self.model, self._second_model, self.goal, roots)
         started = time.time()
         searched = self._shaken = self._last_success = 0
@@ -77,10 +88,8 @@ class Explorer:
                     searched += tree.advance(int(min(_SLICE, max_work)))
                 if not tree.stack:
                     break
-                if (
-                    searched > _WORK_UNAIDED // 2 and max_work == np.inf
-                ) or time.time() >= deadline:
-                    self.warm_start(needed_size, deadline)
+                if searched > self._work_unaided // 2 or time.time() >= deadline:
+                    self._aid(needed_size, deadline)
                 self._shake(searched, deadline)
                 if bar is not None:
                     gap = gap_between(self._reached(tree), self.goal.pool.limits)
@@ -88,7 +97,12 @@ class Explorer:
                     bar.update(min(time.time() - started, deadline - started) - bar.n)
                 if time.time() >= deadline or searched >= max_work:
                     break
+        self.work += searched
         return self._reached(tree)
+
+    @cached_property
+    def _work_unaided(self) -> int:
+        return _COMPILED_GLM_WORK_UNAIDED if is_compiled(self.model) else _WORK_UNAIDED
 
     @cached_property
     def _second_model(self) -> Model:
@@ -102,6 +116,13 @@ class Explorer:
     def _heuristics(self) -> Heuristics:
         return Heuristics(self.model, self.goal)
 
+    def _aid(self, needed_size: int, deadline: float) -> None:
+        """Find good models greedily. A GLM's walks are slow, so it takes only the guided one."""
+        self._is_warm |= self.guide is not None and not self.model.has_updates
+        self.warm_start(needed_size, deadline)
+        if not self.model.has_updates or time.time() >= deadline:
+            self._walk_stepwise(deadline)
+
     def _reached(self, tree: Tree) -> Floats:
         bounds = [node.bounds for node in tree.open_nodes()]
         return reduce(np.minimum, bounds, np.minimum(self.goal.pool.limits, self.goal.unsettled))
@@ -111,7 +132,7 @@ class Explorer:
         least = searched // (8 if self.model.squares.is_saturated else 40)
         while time.time() < deadline:
             allowance = max(3 * self._last_success + 10_000_000, least)
-            if self._shaken >= min(searched - _WORK_UNAIDED, allowance):
+            if self._shaken >= min(searched - self._work_unaided, allowance):
                 break
             work, has_helped = self._heuristics.shake()
             self._shaken += work

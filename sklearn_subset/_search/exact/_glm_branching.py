@@ -16,6 +16,7 @@ from ..._jit import helper, kernel
 from ..._models._compiled_newton import (
     ESTIMATE,
     LOWER,
+    NEGLIGIBLE_SHARE,
     WORK,
     Stop,
     Workspace,
@@ -41,7 +42,6 @@ ALL, ONLY_FIXED, N_MODELS = range(3)  # the rows of Stack.coefs
 OLDEST = 4  # terms that may be dropped before a fit is due anyway
 _LEAST_RANK_PIVOT = 1e-7  # an undercount only weakens a bound
 _PRECISION = 1e-9  # of a deviance that is too near its ceiling to tell
-_NEGLIGIBLE_SHARE = 1e-4  # of the mean row's deviance
 
 
 class Subproblem(NamedTuple):
@@ -89,7 +89,7 @@ def _fit(problem: Subproblem, stack: Stack, work: Workspace, which: int, ceiling
     for a in range(m):
         packed[a] = coef[columns[a]]
     scale = ceiling if ceiling < np.inf else 0.0
-    negligible = _NEGLIGIBLE_SHARE * scale / problem.matrix.shape[1]
+    negligible = NEGLIGIBLE_SHARE * scale / problem.matrix.shape[1]
     stop = Stop(ceiling, _PRECISION * scale, 0.3 if which == ALL else 1e9, negligible)
     descend(problem.matrix, problem.loss, columns, packed, work, stop)
     for a in range(m):

@@ -14,13 +14,13 @@ from ._branching import FIXED, FREE
 from ._goal import Goal
 from ._node import Node
 
-_MAX_COLUMNS = 500
+MAX_GLM_COLUMNS = 500
 _STACK_VALUES = 2**24
 
 
 def can_run(design: Design, node: Node) -> bool:
     n_columns = int(design.terms.widths[node.fixed | node.free].sum())
-    return n_columns <= _MAX_COLUMNS and 4 * n_columns * len(design.rows) <= MAX_WORKSPACE
+    return n_columns <= MAX_GLM_COLUMNS and 4 * n_columns * len(design.rows) <= MAX_WORKSPACE
 
 
 class GlmRun:

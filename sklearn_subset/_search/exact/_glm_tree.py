@@ -17,7 +17,9 @@ from ._tree import Run, Tree
 
 _FEWEST_FREE = 28  # terms: with fewer, the compiled tree is done before parabolas could pay
 _WORK_PER_MINORANT, _WORK_PER_OFFER, _WORK_PER_SURVIVOR = 1_500_000, 150_000, 12_000
-_FITS_PER_MINORANT = 12  # Hessians of the node's largest model
+_FITS_PER_MINORANT = 16  # Hessians of the node's largest model
+_FEWEST_CLOSED = 3  # sizes: fewer do not shrink the box enough to pay for another
+_SMALL_FIT, _HEAD_START = 25_000, 50_000_000
 _FIRST_WAIT = 10  # minorants' worth of work, after one that failed. It doubles each time.
 
 
@@ -45,7 +47,9 @@ class GlmTree(Tree):
         super().__init__(small, large, goal, nodes)
         self._design = small.design
         self._minorants: list[Minorant] = []  # each for a node below the one before
-        self._wait, self._next_wait = 0, _FIRST_WAIT
+        # The work to do before the next minorant. A small table's tree is often done by then.
+        is_small = self._fit_cost(np.ones(len(self._terms), dtype=bool)) < _SMALL_FIT
+        self._wait, self._next_wait = _HEAD_START * is_small, _FIRST_WAIT
 
     def _expand_tall(
         self, node: Node, obstacle: int | None, widths: Ints, fewest: Ints
@@ -81,11 +85,11 @@ class GlmTree(Tree):
         n_added = np.count_nonzero(terms & ~node.fixed)
         if not self._terms.are_plain or model.n_coefs >= self._ranks.n_coefs + n_added:
             self._offer(model, terms, node)
-        return _WORK_PER_OFFER + 4 * self._fit_cost(terms)
+        return _WORK_PER_OFFER + 8 * self._fit_cost(terms)
 
     def _fit_cost(self, terms: Mask) -> int:
         n_columns = int(self._terms.widths[terms].sum())
-        return len(self._design.rows) * (n_columns * (n_columns + 50) // 50 + 5)
+        return len(self._design.rows) * (n_columns * (n_columns + 25) // 80 + 3)
 
     def _cost(self, node: Node) -> int:
         return _WORK_PER_MINORANT + _FITS_PER_MINORANT * self._fit_cost(node.fixed | node.free)
@@ -110,6 +114,8 @@ class GlmTree(Tree):
             self._wait, self._next_wait = self._next_wait * self._cost(node), 2 * self._next_wait
             return None
         minorants.append(minorant)
+        if self._close_small_sizes(minorant, node):
+            return [node]
         return self._fix_the_strongest(minorant, node)
 
     def _make_minorant(self, node: Node) -> Minorant | None:
@@ -138,6 +144,22 @@ class GlmTree(Tree):
             scope = node._replace(bounds=node.bounds.copy())
             return Minorant.touching(design, scope, self._small.fit, eta - reach, eta + reach)
 
+    def _close_small_sizes(self, minorant: Minorant, node: Node) -> bool:
+        """Settle sizes well below the best model's. That leaves less room, and so a smaller box."""
+        best, live = self.goal.winner, (node.bounds < self.goal.pool.limits).nonzero()[0]
+        if best is None or not len(live):
+            return False
+        is_small, n_below = np.zeros(len(node.bounds), dtype=bool), 0
+        while best.size - n_below >= live[0] + _FEWEST_CLOSED:
+            is_small[:] = np.arange(len(is_small)) < best.size - n_below
+            if self._settle(
+                minorant, node._replace(bounds=np.where(is_small, node.bounds, np.inf))
+            ):
+                node.bounds[is_small] = np.inf
+                return True
+            n_below = 2 * n_below + 2
+        return False
+
     def _fix_the_strongest(self, minorant: Minorant, node: Node) -> list[Node]:
         """Split off the strongest terms one by one. Fixing them tightens the next parabolas."""
         moves, costs = node.free.nonzero()[0], minorant.drop_costs(node)
@@ -157,7 +179,7 @@ class GlmTree(Tree):
             return True
         budget = self._cost(node)
         each = _WORK_PER_SURVIVOR + 2 * self._fit_cost(minorant.touched)
-        survivors, work = minorant.survivors(node, self.goal, 2 * budget // each, budget)
+        survivors, work = minorant.survivors(node, self.goal, 2 * budget // each, budget // 3)
         self._work += work
         if survivors is not None and len(survivors):
             self._check(survivors, minorant.coef, node)

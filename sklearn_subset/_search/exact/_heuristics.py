@@ -12,10 +12,12 @@ from .._bounds import Bounds
 from ..stepwise._judges import ByCriterion, ByPrice
 from ..stepwise._walk import walk, without_redundant_terms
 from ._branching import BY_SIZE, SCALE, SHIFT
+from ._glm_run import MAX_GLM_COLUMNS
 from ._goal import Goal
 from ._kernel_run import MAX_KERNEL_COLUMNS
 
 _WORK_PER_SHAKE = 400_000
+_MAX_IDLE = 2  # terms in a row that do not help
 
 
 class Heuristics:
@@ -52,6 +54,38 @@ class Heuristics:
             self.goal.offer_one(terms, model.n_coefs, model.deviance)
             if time.time() >= deadline and np.count_nonzero(terms) >= bounds.min_size:
                 return
+
+    def seed(self, needed_size: int, deadline: float) -> bool:
+        """Add terms in the order of their effect on the full model, while that helps.
+
+        Return False if that model is too large, or has no such order.
+        """
+        model, terms, limits = self.model, self.terms, self.goal.pool.limits
+        if len(terms.columns) > MAX_GLM_COLUMNS or model.squares.reduced.gram is None:
+            return False
+        free, chosen, n_idle = (~terms.forced).nonzero()[0], terms.forced, 0
+        model.move_to(np.ones(len(terms), dtype=bool))
+        order = free[np.argsort(-model.drop_costs(free) / terms.widths[free], kind="stable")]
+        for term in order:
+            model.move_to(chosen)
+            before = limits.copy()
+            self.goal.offer_one(chosen, model.n_coefs, model.deviance)
+            size = np.count_nonzero(chosen)
+            n_idle = 0 if size <= needed_size or (limits < before).any() else n_idle + 1
+            if n_idle == _MAX_IDLE or size >= self.max_size or time.time() >= deadline:
+                break
+            chosen = terms.with_parents(chosen | terms.only(term))
+        return True
+
+    def walk_outwards(self, start: Mask, reach: int, deadline: float) -> None:
+        """Give a model to each size below one that is known, and to some above."""
+        size = int(np.count_nonzero(start))
+        if any(self.goal.leader(below) is None for below in range(self.terms.n_forced, size)):
+            self._walk(start, self.terms.n_forced)
+        sizes = range(size + 1, min(size + reach, self.max_size) + 1)
+        if any(self.goal.leader(above) is None for above in sizes):
+            for end in sizes:
+                start = self._walk(start, end) if time.time() < deadline else start
 
     def shake(self) -> tuple[int, bool]:
         """Try once to improve one of the best models. Return the work, and whether it helped."""

@@ -5,8 +5,7 @@ it. It needs a curvature that is log-concave in the predictor, as that of every 
 """
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ..._criteria._criterion import Prices
 from ..._data._weights import Weights
@@ -48,14 +47,14 @@ def find_reach(basis: Floats, loss: Loss, eta: Floats, room: float) -> Floats | 
     assert isinstance(loss, RowLoss)
     expansion = loss.expand(eta)
     curvature, allowed = expansion.curvature, np.zeros(len(eta))
-    for _ in range(_MAX_ROUNDS + 1):
-        weighted = basis * np.sqrt(curvature)
-        hessian = weighted @ weighted.T
-        root, failed = lapack.dpotrf(hessian, lower=True)
-        if failed or (root.diagonal() ** 2 * MAX_INFLATION < hessian.diagonal()).any():
+    for is_first in [True] + [False] * _MAX_ROUNDS:
+        # The first round only suggests a box, so single precision will do.
+        whitened = _whitened(basis, curvature, np.float32 if is_first else np.float64)
+        if whitened is None:
             return None
-        whitened = linalg.solve_triangular(root, np.eye(len(root)), lower=True) @ basis
-        tilt = np.linalg.norm(whitened @ expansion.score)  # 0 at the exact optimum
+        tilt = np.linalg.norm(
+            whitened @ expansion.score.astype(whitened.dtype)
+        )  # 0 at the exact optimum
         radius = (tilt + np.sqrt(room + tilt**2)) / TRUSTED_SHARE
         needed = radius * np.sqrt(np.einsum("ij,ij->j", whitened, whitened))
         if (needed < allowed).all():
@@ -69,6 +68,19 @@ def find_reach(basis: Floats, loss: Loss, eta: Floats, room: float) -> Floats | 
                 return None
             stretch = _MARGIN * np.sqrt(max(before / curvature.sum(), 1))
     return None
+
+
+def _whitened(basis: Floats, curvature: Floats, dtype: type) -> Floats | None:
+    """Return the basis that is orthonormal under a curvature, unless that is ill-conditioned."""
+    weighted = np.multiply(basis, np.sqrt(curvature), dtype=dtype)
+    hessian = (weighted @ weighted.T).astype(np.float64)
+    root, failed = lapack.dpotrf(hessian, lower=True)
+    if failed or (root.diagonal() ** 2 * MAX_INFLATION < hessian.diagonal()).any():
+        return None
+    weighted[:] = basis
+    multiply = blas.get_blas_funcs("trmm", (weighted,))
+    inverse = lapack.dtrtri(root, lower=True)[0]
+    return multiply(1, inverse, weighted.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
 
 
 class Minorant:

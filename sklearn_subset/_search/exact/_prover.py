@@ -21,9 +21,6 @@ from ._explorer import FEW_TERMS, Explorer, gap_between
 from ._goal import NO_MARGIN, Goal, Kept, Winner
 from ._node import Node
 
-# However short the limit, stepwise search gets so long: a stopped search should do no worse.
-_WALK_SECONDS = 1.0
-
 
 class ExactFits(NamedTuple):
     fits: Fits
@@ -82,6 +79,7 @@ class Prover:
         if not wanted.any():
             return Proof()
         goal.aim_at_sizes(wanted)
+        self._explorer.guide = None
         goal.wants_redundant_terms = self._may_rank_padded_models
         bounds = np.where(wanted, self._lower, np.inf)
         reached, proof = self._run(
@@ -97,10 +95,8 @@ class Prover:
         if self._are_rows_enough(bounds):
             return None, Proof()
         goal, penalty = self._goal, self._size_penalty(criterion, bounds)
-        self._walk_first(criterion, bounds, deadline)
+        self._explorer.guide = criterion, bounds
         proof = self._prove_penalty(criterion, penalty, bounds, deadline)
-        if proof.doubt == Doubt.TIME and self.model.has_updates:
-            self._explorer.walk_both_ways(criterion, bounds, time.time() + _WALK_SECONDS)
         if goal.leader(bounds.min_size) is None:
             self.warm_start(bounds.min_size, deadline)
         winner = goal.winner
@@ -120,7 +116,7 @@ class Prover:
     ) -> tuple[Winner | None, Proof]:
         """Find the best model by a criterion, and as many within `delta` as the pool holds."""
         goal, margin = self._goal, NO_MARGIN
-        self._walk_first(criterion, bounds, deadline)
+        self._explorer.guide = criterion, bounds
         if delta < np.inf:
             scale, shift = criterion.prices(np.array([delta], dtype=np.float64))
             margin = float(scale[0]), float(shift[0])
@@ -142,6 +138,16 @@ class Prover:
 
     def visit_neighbours(self, deadline: float) -> None:
         self._explorer.visit_neighbours(deadline)
+
+    def leader(self, size: int) -> Winner | None:
+        return self._goal.leader(size)
+
+    def fill_sizes(self, start: Mask, reach: int, deadline: float) -> None:
+        self._explorer.walk_outwards(start, reach, deadline)
+
+    @property
+    def work(self) -> int:
+        return self._explorer.work
 
     def has_proven(self, bounds: Bounds) -> bool:
         return bool(
@@ -188,12 +194,6 @@ class Prover:
         refitted = goal.prices(goal.loss(self._least_deviance(fits)), fits.n_coefs)
         refitted = Prices(*goal.pool.size_prices)(refitted, fits.sizes)
         return bool((refitted <= prices * (1 + MODEL_TIE)).all())
-
-    def _walk_first(self, criterion: Criterion, bounds: Bounds, deadline: float) -> None:
-        if not self.model.has_updates:
-            self._explorer.walk_both_ways(
-                criterion, bounds, max(deadline, time.time() + _WALK_SECONDS)
-            )
 
     def _least_deviance(self, fits: Fits) -> Floats:
         """Return the least that the search may have found for some refits, without being misled."""

@@ -14,6 +14,7 @@ from ..._models._model import Model
 from ..._problem._design import Design
 from ..._problem._options import ModelOptions
 from ..._problem._reading import read_design
+from ..._typing import Mask
 from ..._validation._fold import Fold
 from .._bounds import Bounds, Sizes, require_size
 from .._search import (
@@ -33,7 +34,9 @@ from ._explorer import FEW_TERMS
 from ._goal import Winner
 from ._prover import Prover
 
-_SPARE_WORK, _SPARE_COMPILED_WORK = 100_000_000, 1_000_000_000
+# The work for the other sizes. A GLM's get it only if its choice was cheap, since they cost more.
+_SPARE_WORK, _SPARE_COMPILED_WORK, _CHEAP_CHOICE = 100_000_000, 1_000_000_000, 4_000_000
+_ROWS_PAST_CHOICE = 2  # in a GLM's path of many terms, where each row costs a fit
 _WARNINGS = {
     Doubt.UNCERTIFIED: (
         "The exact search has no proof, since some fits that might have won did not converge. "
@@ -90,8 +93,8 @@ class ExactSearch(Search):
         if self._are_all_sizes_cheap:
             prover.prove_sizes(0, top, self.deadline, needed_size=size)
         self._note(prover.prove_sizes(size, size, self.deadline))
-        if len(self.problem.terms) <= FEW_TERMS and not is_given:
-            self._prove_other_sizes()
+        if chosen := prover.leader(size):
+            self._complete_path(chosen.model, is_given)
         path = self._path(size=size)
         require_size(self.problem, path.subsets.sizes, size)
         return Found(path, int(path.subsets.sizes.searchsorted(size)), bounds, self._proof)
@@ -121,9 +124,9 @@ class ExactSearch(Search):
 
     def conclude(self, found: Found) -> Found:
         assert found.proof is not None
-        is_quick = len(self.problem.terms) <= FEW_TERMS and not self._are_all_sizes_cheap
-        if self._last_question and is_quick and found.proof.gap == 0:
-            self._prove_other_sizes()
+        is_open = self._last_question and not self._are_all_sizes_cheap and found.proof.gap == 0
+        if is_open and self._complete_path(found.model):
+            assert self._last_question is not None
             found = self._answer(*self._last_question)._replace(bounds=found.bounds)
         assert found.proof is not None
         if found.proof.doubt in (Doubt.TIME, Doubt.FOLDS):
@@ -163,11 +166,18 @@ class ExactSearch(Search):
             verbose=verbose,
         )
 
-    def _prove_other_sizes(self) -> None:
-        """Once the choice is proven, give the rest of a short path a fraction of a second."""
-        prover = self._prover
-        budget = _SPARE_COMPILED_WORK if prover.model.has_updates else _SPARE_WORK
-        prover.prove_sizes(self.bounds.min_size, prover.max_size, self.deadline, max_work=budget)
+    def _complete_path(self, chosen: Mask, is_given: bool = False) -> bool:
+        """Once the choice is proven, see to the other sizes. Return whether that did anything."""
+        prover, is_short = self._prover, len(self.problem.terms) <= FEW_TERMS
+        is_least_squares = prover.model.has_updates
+        if not is_least_squares:
+            prover.fill_sizes(chosen, FEW_TERMS if is_short else _ROWS_PAST_CHOICE, self.deadline)
+        if is_short and not is_given and (is_least_squares or prover.work < _CHEAP_CHOICE):
+            budget = _SPARE_COMPILED_WORK if is_least_squares else _SPARE_WORK
+            prover.prove_sizes(
+                self.bounds.min_size, prover.max_size, self.deadline, max_work=budget
+            )
+        return is_short or not is_least_squares
 
     def _top_size(self, bounds: Bounds) -> int:
         return max(int(min(bounds.max_size, bounds.max_coefs)), self.problem.terms.n_forced)
