@@ -106,16 +106,18 @@ def test_an_exposure_that_was_not_logged(estimator):
 
 def test_a_fit_that_did_not_converge_is_no_answer_and_no_bound(monkeypatch):
     X, y = simulate("binomial")
-    fit_model = _newton.fit_model
+    iterate = _newton._iterate
 
     def failing(columns, *arguments):
         with monkeypatch.context() as patch:
             if columns.shape[0] == n_failing + 1:
                 patch.setattr(_newton, "_MAX_STEPS", 1)
-            return fit_model(columns, *arguments)
+                patch.setattr(_newton, "NEWTON_PRECISION", -1)
+                patch.setattr(_newton, "ROUNDING", -1)
+            return iterate(columns, *arguments)
 
     expected = BestSubsetClassifier(2).fit(X, y).support_
-    monkeypatch.setattr("sklearn_subset._models._fit.fit_model", failing)
+    monkeypatch.setattr(_newton, "_iterate", failing)
     n_failing = 4
     model = BestSubsetClassifier(2).fit(X, y)
     assert model.is_optimal_
@@ -124,6 +126,9 @@ def test_a_fit_that_did_not_converge_is_no_answer_and_no_bound(monkeypatch):
         best_subset_path(X, y, family="binomial")
     with pytest.raises(ValueError, match="did not converge"):
         StepwiseSelector(4, family="binomial").fit(X, y)
+    # The kernel's own bound rules that model out. Without the kernel, nothing does.
+    assert BestSubsetClassifier(criterion="aic").fit(X, y).is_optimal_
+    monkeypatch.setattr("sklearn_subset._families._binomial.Binomial.canonical", lambda *_: None)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         assert not BestSubsetClassifier(criterion="aic").fit(X, y).is_optimal_
 

@@ -62,7 +62,7 @@ class GlmRun:
         stack.counts[0] = np.count_nonzero(node.fixed), n_coefs, True, kernel.OLDEST
         stack.coefs[0, :, : int(design.has_intercept)] = loss.sign * design.null_intercept
         self._workspace = make_workspace(*matrix.shape)
-        self._limits = np.empty(0)
+        self._limits: Floats = np.empty(0)
 
     def advance(self, budget: int, offer: Callable[[Mask, Node], int]) -> tuple[int, int]:
         """Return the kernel's status and the work done. `offer` returns its own work."""

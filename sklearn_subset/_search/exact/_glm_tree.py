@@ -19,7 +19,9 @@ _FEWEST_FREE = 28  # terms: with fewer, the compiled tree is done before parabol
 _WORK_PER_MINORANT, _WORK_PER_OFFER, _WORK_PER_SURVIVOR = 1_500_000, 150_000, 12_000
 _FITS_PER_MINORANT = 16  # Hessians of the node's largest model
 _FEWEST_CLOSED = 3  # sizes: fewer do not shrink the box enough to pay for another
-_SMALL_FIT, _HEAD_START = 25_000, 50_000_000
+_SMALL_FIT, _HEAD_START = 30_000, 50_000_000  # units of work
+# Parabolas that keep less of the curvature lose to the tree: if fits are dear, and if cheap.
+_LEAST_SHARES, _CHEAP_FIT = (0.2, 0.45), 150_000
 _FIRST_WAIT = 10  # minorants' worth of work, after one that failed. It doubles each time.
 
 
@@ -95,7 +97,7 @@ class GlmTree(Tree):
         return _WORK_PER_MINORANT + _FITS_PER_MINORANT * self._fit_cost(node.fixed | node.free)
 
     def _is_worth_a_minorant(self, node: Node) -> bool:
-        return self._wait <= 0 and np.count_nonzero(node.free) >= _FEWEST_FREE
+        return self._wait <= 0 and int(node.free.sum()) >= _FEWEST_FREE
 
     def _prune_by_parabolas(self, node: Node) -> list[Node] | None:
         """Return what is left of a node, or None if parabolas do not help."""
@@ -123,7 +125,7 @@ class GlmTree(Tree):
         ceilings = goal.ceilings(node.bounds, self._squares.rank + 1)
         self._ranks.move_to(node.fixed)
         n_added = np.arange(len(ceilings)) - np.count_nonzero(node.fixed)
-        fewest = self._fewest_coefs(np.count_nonzero(node.fixed), np.ones(node.free.sum(), int))
+        fewest = self._fewest_coefs(int(node.fixed.sum()), np.ones(node.free.sum(), int))
         by_size = np.where(n_added > 0, ceilings[np.arange(len(ceilings)), fewest], -np.inf)
         best = goal.winner or goal.leader(int(by_size.argmax()))
         if best is None or by_size.max() == np.inf:
@@ -135,8 +137,9 @@ class GlmTree(Tree):
         if self._large.bounds_subsets:
             self._raise_bounds(node, goal.loss(self._large.deviance), fewest)
         eta, room = full.solution.eta, by_size.max() - full.solution.deviance
+        share = _LEAST_SHARES[self._fit_cost(node.fixed | node.free) < _CHEAP_FIT]
         with np.errstate(all="ignore"):  # a box that overflows has no curvature
-            reach = find_reach(densify(full.matrix), design.loss, eta, max(room, 0))
+            reach = find_reach(densify(full.matrix), design.loss, eta, max(room, 0), share)
             if reach is None or not self._is_live(node):
                 return None
             # Parabolas are best near where they touch, so they touch at the best model.
@@ -191,14 +194,15 @@ class GlmTree(Tree):
         assert loss is not None
         skip = int(design.has_intercept)
         are_in = models[:, terms.term_of_column] & design.scaling.varies[:-1]
-        used = are_in.any(axis=0).nonzero()[0]
+        used = np.flatnonzero(are_in.any(axis=0))
         matrix, loss = (
             np.require(densify(design.columns.matrix(used)), requirements="W"),
             loss.writable(),
         )
         are_in = np.hstack([np.ones((len(models), skip), dtype=bool), are_in[:, used]])
         start = loss.sign * start[np.append(np.full(skip, -1), used)]
-        workspace, limits = make_workspace(are_in.sum(axis=1).max(), matrix.shape[1]), np.empty(0)
+        workspace = make_workspace(are_in.sum(axis=1).max(), matrix.shape[1])
+        limits: Floats = np.empty(0)
         for model, is_in in zip(models, are_in, strict=True):
             if not np.array_equal(limits, self.goal.pool.limits):
                 limits = self.goal.pool.limits.copy()

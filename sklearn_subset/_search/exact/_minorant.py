@@ -25,8 +25,7 @@ from ._tree import Tree
 _LEAST_GAP = 1e-2  # in the predictor: a shorter secant would be rounding
 _MARGIN = 1.1  # of the box over the ellipsoid that is expected
 _MAX_ROUNDS = 3
-# Parabolas that keep less of the curvature than this rule out next to nothing.
-_LEAST_SHARE, _LEAST_ROW_SHARE = 0.2, 1e-6
+_LEAST_ROW_SHARE = 1e-6  # of its score: with less curvature a row's working response is absurd
 _SLICE = 200_000
 
 
@@ -39,10 +38,13 @@ def least_secant(loss: RowLoss, eta: Floats, low: Floats, high: Floats) -> Float
     return loss.weight * secants.min(axis=0).clip(0) * TRUSTED_SHARE
 
 
-def find_reach(basis: Floats, loss: Loss, eta: Floats, room: float) -> Floats | None:
+def find_reach(
+    basis: Floats, loss: Loss, eta: Floats, room: float, least_share: float
+) -> Floats | None:
     """Return how far each row's predictor can move within a span, if the deviance may rise so much.
 
     If the parabolas for a box keep the level set strictly inside it, so by convexity does the loss.
+    Return None if they would keep under `least_share` of the curvature.
     """
     assert isinstance(loss, RowLoss)
     expansion = loss.expand(eta)
@@ -64,7 +66,7 @@ def find_reach(basis: Floats, loss: Loss, eta: Floats, room: float) -> Floats | 
         for _ in range(3):
             allowed = stretch * needed + _LEAST_GAP
             curvature = least_secant(loss, eta, eta - allowed, eta + allowed)
-            if not curvature.sum() > _LEAST_SHARE * expansion.curvature.sum():
+            if not curvature.sum() > least_share * expansion.curvature.sum():
                 return None
             stretch = _MARGIN * np.sqrt(max(before / curvature.sum(), 1))
     return None
