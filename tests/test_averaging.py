@@ -307,7 +307,7 @@ def test_many_models_of_each_size(n_best):
     assert path.proven.all()
 
 
-def test_twins_share_their_weight_and_never_meet():
+def test_twins_split_their_weight_and_never_meet():
     X, y = data.simple()
     model = ModelAverage().fit(np.column_stack([X, X[:, 0], np.ones(len(y))]), y)
     assert model.is_complete_
@@ -315,6 +315,48 @@ def test_twins_share_their_weight_and_never_meet():
     assert_allclose(
         model.predict(np.column_stack([X, X[:, 0], X[:, 1]])), ModelAverage().fit(X, y).predict(X)
     )
+
+
+@pytest.mark.parametrize("is_factor", [False, True])
+def test_a_copy_doubles_the_odds_of_its_term_and_is_noted(is_factor):
+    X, y = data.frame("swiss")
+    column = X.pop("Examination")
+    X["a"] = pd.qcut(column, 3, labels=list("pqr")) if is_factor else column
+    copy = X["a"].map({"p": "z", "q": "x", "r": "y"}).astype(str) if is_factor else 1 - 3 * column
+    alone = ModelAverage(delta=np.inf).fit(X, y)
+    both = ModelAverage(delta=np.inf).fit(X.assign(b=copy), y)
+    weight = alone.term_inclusion_["a"]
+    assert_allclose([both.term_inclusion_[name] for name in "ab"], weight / (1 + weight))
+    assert "copies of each other, up to their coding: a = b." in str(both.summary())
+    summed = ModelAverage().fit(X.assign(b=X["Education"] + X["Catholic"]), y)
+    assert "copies" not in str(alone.summary()) + str(summed.summary())
+
+
+@pytest.mark.parametrize(("criterion", "heading"), [("aicc", "aicc"), ("auto", "qbic")])
+def test_the_summary_reports_overdispersion(criterion, heading):
+    X, y = simulate("negative_binomial")
+    model = averager("poisson", criterion=criterion).fit(X, y)
+    summary = model.summary()
+
+    def dispersion(columns):
+        fit = sm.GLM(y, np.c_[np.ones(len(y)), X[:, columns]], sm.families.Poisson()).fit()
+        return fit.pearson_chi2 / fit.df_resid
+
+    mean = model.weights_ @ list(map(dispersion, model.path_.supports))
+    fact, compared = summary.facts["Dispersion"], f"{dispersion(slice(None)):.4g} in comparing"
+    assert fact.startswith(f"{mean:.4g} on average")
+    assert (compared in fact) == (criterion == "auto")
+    assert ("takes the dispersion to be 1" in str(summary)) == (criterion == "aicc")
+    assert list(summary.models)[-3] == heading
+    assert "Dispersion" not in ModelAverage().fit(X, y).summary().facts
+
+
+def test_a_grid_can_set_the_default_estimators_parameters():
+    grid, bare = {"estimator__criterion": ["aic", 500.0]}, ModelAverage()
+    ours, given = (GridSearchCV(each, grid).fit(*data.simple()) for each in (bare, averager()))
+    assert_array_equal(ours.cv_results_["mean_test_score"], given.cv_results_["mean_test_score"])
+    assert ours.cv_results_["rank_test_score"].tolist() == [1, 2]
+    assert bare.estimator is None
 
 
 def test_a_stopped_search_is_not_complete():

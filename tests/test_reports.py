@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
@@ -474,6 +475,30 @@ def test_reports_of_a_model_with_no_terms(model):
     assert rows_named(CoefficientDisplay.from_estimator(model).ax_) == []
     for kind in (CoefficientDisplay, SubsetDisplay, PathDisplay):
         kind.from_estimator(model).figure_.canvas.draw()
+
+
+@pytest.mark.parametrize("gamma", [0, 0.5])
+def test_a_lasso_table_shows_the_deviance_behind_its_criteria(gamma):
+    X, y = simulate("binomial")
+    model = LassoRefit(0.03, gamma=gamma, family="binomial").fit(X, y)
+    summary = model.summary()
+    row = summary.to_frame("models").iloc[-1]
+    refit = sm.Logit(y, sm.add_constant(X[:, model.support_])).fit(disp=0)
+    assert row["deviance"] == pytest.approx(2 * len(y) * log_loss(y, model.predict_proba(X)))
+    assert row["refit_deviance" if gamma else "deviance"] == pytest.approx(-2 * refit.llf)
+    assert row["aic"] == pytest.approx(refit.aic)
+    assert ("refit_deviance" in row) == ("unshrunk refit" in str(summary)) == bool(gamma)
+
+
+@pytest.mark.parametrize("model", [BestSubsetRegressor(), ModelAverage()], ids=repr)
+def test_line_breaks_in_names_are_spelt_out(model):
+    X, y = data.simple()
+    broken, spelt = (
+        model.fit(pd.DataFrame(X, columns=[name, *"bcde"]), y).summary()
+        for name in ("one\ntwo\t", r"one\ntwo\t")
+    )
+    assert str(broken) == str(spelt)
+    assert "one\ntwo\t" in broken.coefficients["name"]
 
 
 def test_a_ratio_near_one_keeps_its_digits():

@@ -20,7 +20,8 @@ from .._data._dask import map_rows
 from .._data._layout import Coded
 from .._data._tables import count_rows
 from .._families import Family
-from .._inference._averaging import average, summed_weights, weigh
+from .._inference._aliasing import Dependence
+from .._inference._averaging import average, made_comparable, summed_weights, weigh
 from .._inference._diagnosis import refuse_failed_fit, warn_of_separation
 from .._inference._in_sample import family_parameters
 from .._inference._wald import Estimates
@@ -219,8 +220,27 @@ class ModelAverage(MetaEstimatorMixin, FamilyPredictor):
             self.weights_,
             estimates,
             self.n_rows_dropped_,
+            self._copies,
         )
         return summarise_average(averaged, confidence)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of an estimator that is None go to a `BestSubsetRegressor`.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values, such as ``delta`` or ``estimator__criterion``.
+
+        Returns
+        -------
+        object
+            The estimator.
+        """
+        is_default = params.get("estimator", self.estimator) is None
+        if is_default and any(name.startswith("estimator__") for name in params):
+            params["estimator"] = BestSubsetRegressor()
+        return super().set_params(**params)
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Describe the metadata that `fit` and `score` ask for. None goes on to the estimator.
@@ -268,6 +288,7 @@ class ModelAverage(MetaEstimatorMixin, FamilyPredictor):
         design, (fits, differences, proof, has_overflowed) = search.design, rivals
         if fits.outcomes[0] == Outcome.FAILED:
             refuse_failed_fit(design, fits.models[0])
+        fits = made_comparable(design, fits)
         proven = np.full(len(fits), proof.doubt in (None, Doubt.CAP))
         path = SubsetPath(design, Path(fits, proven, fits.deviance * proven), search.sample)
         weights = weigh(differences)
@@ -292,6 +313,9 @@ class ModelAverage(MetaEstimatorMixin, FamilyPredictor):
         self.term_inclusion_ = dict(
             zip(names, summed_weights(weights, fits.models).tolist(), strict=True)
         )
+        is_optional = fits.models.any(axis=0) & ~design.terms.forced
+        copies = Dependence(design, search.model.squares).copies(is_optional)
+        self._copies = [[names[term] for term in group] for group in copies]
         self.differences_, self.weights_ = differences, weights
 
     # Prediction

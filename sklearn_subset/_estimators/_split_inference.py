@@ -62,7 +62,7 @@ def split_inference(
         are cluster-robust, which takes a few dozen groups to be reliable. For g groups and k
         coefficients, their squares are multiplied by g (n - 1) / ((g - 1) (n - k)).
     sample_weight : array-like of shape (n_samples,), default=None
-        Weights for the selection and the refit.
+        Weights for the selection and the refit. Sampling weights get sandwich (HC3) errors.
     random_state : int or RandomState, default=None
         Seeds the split.
 
@@ -72,7 +72,8 @@ def split_inference(
         The columns of `Summary.coefficients` as arrays, the intercept first: `name`, `coef`,
         `std_error`, `statistic`, `p_value`, `lower`, `upper` and any ratios. Also the fitted
         `estimator`, the `selection_rows` and `inference_rows`, and ``summary()``, which returns
-        the whole report as a `Summary`.
+        the whole report as a `Summary`. A coefficient that the inference rows cannot estimate, as
+        when they lack a factor's reference level, is NaN.
 
     Examples
     --------
@@ -106,13 +107,12 @@ def split_inference(
     terms = details_of(last.path_).models(last.best_index_)[: len(design.terms)]
     fits = model.fit_all(terms[None])
     labels = None if groups is None else np.asarray(groups if kept is None else take(groups, kept))
-    errors, plain_errors = held_out_errors(design, model, fits, labels)
+    errors = held_out_errors(design, model, fits, labels)
 
     path = SubsetPath(_with_names_from(head, design), Path(fits), sample)
     refit = Refit(
         f"Split inference for {type(last).__name__} ({design.family.name})",
         Estimates.of(path, 0, errors, design.classes),
-        plain_errors,
         describe_model(path, 0),
         describe_choice(last.choice_, last.path_),
         (len(selection) - last.n_rows_dropped_, len(rows)),

@@ -2,11 +2,9 @@
 
 from collections import Counter
 from copy import copy
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedShuffleSplit
 from sklearn.utils import Bunch
@@ -15,7 +13,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from .._checks import check_integer, check_n_jobs
 from .._data._dask import is_lazy
 from .._data._response import find_gaps, open_response, restore_type
-from .._data._tables import count_rows, densify, take
+from .._data._tables import count_rows, take
 from .._families import family_named
 from .._models._fits import Coefficients, Fits
 from .._models._model import Model
@@ -28,6 +26,7 @@ from .._validation._pipelines import names_from, split_pipeline, with_last_step
 from .._validation._routing import weight_request
 from .._validation._splitter import listed_if_fixed, restrict
 from ._errors import Errors, estimate_errors
+from ._sandwich import CLUSTERS, SANDWICH, UNCORRECTED, sandwich
 
 # The share of distinct rows in a bootstrap sample. Drawing them once each keeps repeats from
 # misleading the criteria and from leaking between folds.
@@ -199,41 +198,22 @@ def _tally(selections: list[_Selection]) -> tuple[np.ndarray, np.ndarray]:
     return np.array(names, dtype=object), supports
 
 
-def held_out_errors(
-    design: Design, model: Model, fits: Fits, groups: np.ndarray | None
-) -> tuple[Errors, Errors]:
-    """Return the errors of one refit: those that allow for any groups, and the plain ones."""
-    plain = estimate_errors(design, model, fits.models[0])
-    if design.n_obs <= len(plain.standard_errors):
+def held_out_errors(design: Design, model: Model, fits: Fits, groups: np.ndarray | None) -> Errors:
+    """Return the errors of one refit, which allow for any groups and sampling weights."""
+    errors = estimate_errors(design, model, fits.models[0])
+    if design.n_obs <= len(errors.standard_errors):
         raise ValueError("The inference part has no more rows than coefficients. Raise test_size.")
-    if groups is None:
-        return plain, plain
-    return _cluster_robust(design, model, fits.coefs, plain, groups), plain
+    if groups is not None:
+        return _cluster_robust(design, model, fits.coefs, errors, groups)
+    if errors.method == UNCORRECTED:  # valid errors are the whole point here, at any cost
+        return errors.made_robust(SANDWICH, *sandwich(design, fits.coefs, model.uncertainty()))
+    return errors
 
 
 def _cluster_robust(
     design: Design, model: Model, coefs: Coefficients, errors: Errors, groups: np.ndarray
 ) -> Errors:
-    """Return sandwich standard errors, with the usual correction for few groups."""
-    columns, covariance, _, diverging = model.uncertainty()
     labels, members = np.unique(groups[design.counted], return_inverse=True)
     if len(labels) < 2:
         raise ValueError("The inference part needs two or more groups. Raise test_size.")
-    eta = design.fitted_predictor(
-        design.terms.columns[coefs.columns], coefs.values[0], coefs.intercepts[0]
-    )
-    matrix = densify(design.X[design.counted][:, design.terms.columns[columns]]).T
-    if design.has_intercept:
-        matrix = np.vstack([np.ones(len(members)), matrix])
-    by_group = sparse.csr_array((np.ones(len(members)), (members, np.arange(len(members)))))
-    totals = by_group @ design.loss.expand(eta).row_scores(matrix).T
-    n_groups, n_obs = len(labels), design.n_obs
-    correction = n_groups / (n_groups - 1) * (n_obs - 1) / (n_obs - len(covariance))
-    influences = totals @ covariance
-    robust = correction * influences.T @ influences
-    return replace(
-        errors,
-        standard_errors=np.where(diverging, np.nan, np.sqrt(robust.diagonal())),
-        residual_df=n_groups - 1,
-        covariance=robust,
-    )
+    return errors.made_robust(CLUSTERS, *sandwich(design, coefs, model.uncertainty(), members))

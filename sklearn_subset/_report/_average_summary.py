@@ -9,7 +9,8 @@ from .._inference._averaging import summed_weights
 from .._inference._wald import Estimates, coefficient_table
 from .._path import SubsetPath, details_of
 from .._typing import Floats, Ints
-from ._facts import count_dropped, describe_coding, describe_interval
+from ._alias_notes import aliasing_notes, copy_notes
+from ._facts import count_dropped, describe_coding, describe_errors, describe_interval
 from ._summary import Summary
 from ._tables import MODEL_FORMATS, Columns
 from ._wording import criterion_key, describe_criterion, describe_doubt, describe_model
@@ -39,6 +40,7 @@ class Averaged(NamedTuple):
     weights: Floats
     estimates: Estimates
     n_dropped: int
+    copies: list[list[str]]  # groups of terms
 
 
 def summarise_average(averaged: Averaged, confidence: float) -> Summary:
@@ -54,13 +56,23 @@ def summarise_average(averaged: Averaged, confidence: float) -> Summary:
         "Proof": proof,
         "Criterion": f"{label} = {path.criterion(choice.criterion)[0]:,.7g} at best",
     }
-    facts |= count_dropped(averaged.n_dropped) | describe_coding(estimates)
-    notes = [_CAVEAT]
+    facts |= count_dropped(averaged.n_dropped)
+    facts |= describe_errors(estimates, choice, "on average, which the") | describe_coding(
+        estimates
+    )
+    notes = [_CAVEAT, *aliasing_notes(estimates), *copy_notes(averaged.copies)]
+    if (dispersion := estimates.errors.overdispersion) and choice.criterion != "auto":
+        notes.append(
+            f"{label} takes the dispersion to be 1, so the list and its weights favour models that "
+            f"are too {'large' if dispersion > 1 else 'small'}. criterion='auto' allows for it."
+        )
     if separated_by := estimates.errors.separated_by:
         notes.append(
             f"Some models show separation by {', '.join(separated_by)}, and have Firth's "
             "coefficients. One that maximum likelihood sends to infinity gets no standard error."
         )
+    elif np.isnan(estimates.errors.standard_errors).any():
+        notes.append("An estimate that has no residual in some model gets no standard error.")
     models, terms = _models(averaged, choice.criterion), _terms(averaged)
     coefficients = coefficient_table(estimates, confidence)
     interval = describe_interval(confidence, "over the averaged models")

@@ -11,9 +11,11 @@ from .._inference._wald import Estimates, coefficient_table, term_table
 from .._path import SubsetPath, details_of, tabulate
 from .._search._search import SIZE
 from .._typing import Floats
+from ._alias_notes import aliasing_notes
 from ._facts import (
     count_dropped,
     describe_coding,
+    describe_errors,
     describe_fit,
     describe_interval,
     separation_notes,
@@ -26,10 +28,16 @@ from ._wording import (
     describe_criterion,
     describe_model,
     describe_proof,
+    list_some,
     names_in,
 )
 
-_MAX_NAMES = 8
+_FEW_NAMES = 4
+_REFIT = "refit_deviance"
+_REFIT_NOTE = (
+    "In the table of models, deviance is that of the shrunk coefficients. The criteria are of the "
+    f"unshrunk refit, and come from {_REFIT}; in a row with no refit, the lasso stands in for it."
+)
 _CAVEAT = (
     "These standard errors and p-values ignore the selection, so they overstate the evidence; "
     "split_inference gives valid ones."
@@ -60,15 +68,16 @@ def summarise(fitted: Fitted, confidence: float) -> Summary:
     facts |= _describe_score(fitted) | count_dropped(fitted.n_dropped)
     if errors is None:
         return Summary(fitted.title, facts, _models(fitted), {}, [], {})
-    if dispersion := _describe_dispersion(path, choice, errors):
-        facts["Dispersion"] = dispersion
     estimates, notes = _explain(Estimates.of(path, choice.index, errors, fitted.classes), choice)
+    facts |= describe_errors(estimates, choice)
     facts |= describe_fit(fitted.rmse, fitted.parameters) | describe_coding(estimates)
     interval = None
     if not np.isnan(estimates.errors.standard_errors).all():
         interval = describe_interval(confidence, "that ignores the selection")
-    coefficients, terms = coefficient_table(estimates, confidence), term_table(estimates, errors)
-    return Summary(fitted.title, facts, _models(fitted), coefficients, notes, terms, interval)
+    coefficients, terms = coefficient_table(estimates, confidence), term_table(estimates)
+    models = _models(fitted)
+    notes += aliasing_notes(estimates) + [_REFIT_NOTE] * (_REFIT in models)
+    return Summary(fitted.title, facts, models, coefficients, notes, terms, interval)
 
 
 def cv_scores(path: SubsetPath, choice: Choice, results: dict[str, Any] | None) -> Floats | None:
@@ -98,21 +107,12 @@ def _describe_score(fitted: Fitted) -> dict[str, str]:
     return {"Criterion": f"cross-validated score = {scores[choice.index]:,.7g}"}
 
 
-def _describe_dispersion(path: SubsetPath, choice: Choice, errors: Errors) -> str:
-    sample, parts = details_of(path).fits.sample, []
-    if errors.overdispersion is not None:
-        parts.append(
-            f"{errors.overdispersion:.4g} in this model, which its standard errors allow for"
-        )
-    was_used = choice.criterion == "auto" or choice.by == "pvalue"
-    if was_used and sample.dispersion != 1 and not sample.family.has_dispersion:
-        parts.append(f"{sample.dispersion:.4g} in comparing the models")
-    return "; ".join(parts)
-
-
 def _models(fitted: Fitted) -> Columns:
     path, choice, index = fitted.path, fitted.choice, fitted.choice.index
-    table, rows = tabulate(path, details_of(path).usual_criteria()), np.arange(len(path))
+    details, table, rows = details_of(path), tabulate(path, []), np.arange(len(path))
+    if path.alphas is not None and (details.fits.refit_deviance != path.deviance).any():
+        table[_REFIT] = details.fits.refit_deviance
+    table |= tabulate(path, details.usual_criteria())
     if choice.criterion is not None:
         table[criterion_key(choice.criterion, path)] = path.criterion(choice.criterion)
     if fitted.cv_results is not None:
@@ -120,7 +120,7 @@ def _models(fitted: Fitted) -> Columns:
     if choice.gap is not None:
         table["proven"] = np.where(path.proven, "yes", "no")
     if path.alphas is not None:  # one row for each support
-        is_new = np.append(True, np.diff(details_of(path).packed_models, axis=0).any(axis=1))
+        is_new = np.append(True, np.diff(details.packed_models, axis=0).any(axis=1))
         rows = rows[is_new | (rows == index)]
     rows = np.sort(rows[np.abs(rows - index).argsort(kind="stable")[:MAX_PRINTED_MODELS]])
     table = {name: values[rows] for name, values in table.items()}
@@ -131,13 +131,12 @@ def _models(fitted: Fitted) -> Columns:
 def _list_terms(path: SubsetPath, row: int, shown: np.ndarray) -> str:
     """Name a model's terms or, if that is long, say how it differs from the row above."""
     names, above = names_in(path, row), shown[shown < row]
-    if len(names) > _MAX_NAMES // 2 and len(above):
+    if len(names) > _FEW_NAMES and len(above):
         before = names_in(path, above[-1])
         changes = [f"+{name}" for name in names if name not in before]
         changes += [f"-{name}" for name in before if name not in names]
         names = (changes or ["the same"]) if len(changes) < len(names) else names
-    rest = [f"and {len(names) - _MAX_NAMES} more"] if len(names) > _MAX_NAMES else []
-    return ", ".join(names[:_MAX_NAMES] + rest)
+    return list_some(names)
 
 
 def _explain(estimates: Estimates, choice: Choice) -> tuple[Estimates, list[str]]:

@@ -28,8 +28,9 @@ _MAX_LOG_RATIO = 50  # beyond this a ratio says nothing, and would overflow a lo
 class CoefficientDisplay(Stored):
     """Each coefficient with its interval: as an odds, rate or hazard ratio if the family has one.
 
-    The intercept is left out. Coefficients are in the units of their columns, so their values
-    are written beside them. One that is shrunk or separated has no interval, and a hollow marker.
+    The intercept is left out, as is a coefficient with no estimate. Coefficients are in the units
+    of their columns, so their values are written beside them. One that is shrunk or separated has
+    no interval, and a hollow marker.
 
     Parameters
     ----------
@@ -107,7 +108,7 @@ class CoefficientDisplay(Stored):
         table = self.summary.coefficients
         if "lower" not in table:
             raise ValueError("This summary has no coefficients with intervals to plot.")
-        slopes = np.flatnonzero(table["name"] != "Intercept")
+        slopes = np.flatnonzero((table["name"] != "Intercept") & ~np.isnan(table["coef"]))
         rows = _strongest(table["statistic"][slopes], table["coef"][slopes], max_features)
         rows = slopes[rows]
         names = [shorten(name) for name in table["name"][rows]]

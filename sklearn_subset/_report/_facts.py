@@ -4,9 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from .._choice._choosers import Choice
 from .._data._formula_layout import FormulaLayout
 from .._data._layout import Layout
+from .._inference._sandwich import CLUSTERS, SANDWICH, UNCORRECTED
 from .._inference._wald import Estimates
+
+_METHODS = {
+    SANDWICH: "sandwich (HC3), for the sampling weights",
+    UNCORRECTED: "likely too small; they take the sampling weights for precisions, since X is in "
+    "Dask or too large for a sandwich",
+}
 
 
 def count_dropped(n_rows: int) -> dict[str, str]:
@@ -19,6 +27,24 @@ def describe_fit(rmse: float | None, parameters: dict[str, Any]) -> dict[str, st
     return facts | {n.title(): f"{v:.5g}" for n, v in parameters.items() if np.ndim(v) == 0}
 
 
+def describe_errors(
+    estimates: Estimates, choice: Choice | None, where: str = "in this model, which its"
+) -> dict[str, str]:
+    """Say what the standard errors allow for, and what dispersion compared the models."""
+    errors, sample = estimates.errors, estimates.details.fits.sample
+    facts, parts = {}, []
+    if errors.method == CLUSTERS:
+        facts["Errors"] = f"cluster-robust, from {errors.residual_df + 1:,.0f} groups"
+    elif errors.method in _METHODS:
+        facts["Errors"] = _METHODS[errors.method]
+    if errors.overdispersion is not None:
+        parts.append(f"{errors.overdispersion:.4g} {where} standard errors allow for")
+    was_used = choice is not None and (choice.criterion == "auto" or choice.by == "pvalue")
+    if was_used and sample.dispersion != 1 and not sample.family.has_dispersion:
+        parts.append(f"{sample.dispersion:.4g} in comparing the models")
+    return facts | ({"Dispersion": "; ".join(parts)} if parts else {})
+
+
 def describe_coding(estimates: Estimates) -> dict[str, str]:
     """Say what the coefficients are measured against."""
     facts, classes = {}, estimates.classes
@@ -26,7 +52,8 @@ def describe_coding(estimates: Estimates) -> dict[str, str]:
         labels = classes.tolist()
         modelled = repr(labels[1]) if len(labels) == 2 else "each class"
         facts["Modelled"] = f"the log odds of {modelled} against {labels[0]!r}"
-    if levels := _reference_levels(estimates.details.layout, estimates.errors.columns):
+    listed = estimates.listed
+    if levels := _reference_levels(estimates.details.layout, listed[listed > 0] - 1):
         facts["Reference"] = ", ".join(f"{name} = {level}" for name, level in levels.items())
     return facts
 

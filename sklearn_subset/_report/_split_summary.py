@@ -2,9 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from .._inference._errors import Errors
 from .._inference._wald import Estimates, coefficient_table, term_table
-from ._facts import describe_coding, describe_fit, describe_interval, separation_notes
+from ._alias_notes import inestimable_notes
+from ._facts import (
+    describe_coding,
+    describe_errors,
+    describe_fit,
+    describe_interval,
+    separation_notes,
+)
 from ._summary import Summary
 
 _VALIDITY = (
@@ -18,7 +24,6 @@ class Refit(NamedTuple):
 
     title: str
     estimates: Estimates
-    plain_errors: Errors  # which ignore any groups
     chosen: str
     reason: str
     n_rows: tuple[int, int]  # for the selection, and for inference
@@ -27,18 +32,15 @@ class Refit(NamedTuple):
 
 
 def summarise_refit(refit: Refit, confidence: float) -> Summary:
-    estimates, plain = refit.estimates, refit.plain_errors
+    estimates = refit.estimates
     facts = {
         "Chosen": refit.chosen,
         "Why": refit.reason,
         "Rows": "{:,} chose the model, and {:,} others fitted it".format(*refit.n_rows),
     }
-    if estimates.errors is not plain:
-        facts["Errors"] = f"cluster-robust, from {estimates.errors.residual_df + 1:,.0f} groups"
-    elif plain.overdispersion is not None:
-        facts["Dispersion"] = f"{plain.overdispersion:.4g}, which the standard errors allow for"
+    facts |= describe_errors(estimates, None)
     facts |= describe_fit(refit.rmse, refit.parameters) | describe_coding(estimates)
-    notes = [_VALIDITY, *separation_notes(estimates)]
+    notes = [_VALIDITY, *inestimable_notes(estimates), *separation_notes(estimates)]
     interval = describe_interval(confidence, "from held-out rows")
-    coefficients, terms = coefficient_table(estimates, confidence), term_table(estimates, plain)
-    return Summary(refit.title, facts, {}, coefficients, notes, terms, interval)
+    coefficients = coefficient_table(estimates, confidence, only_estimable=True)
+    return Summary(refit.title, facts, {}, coefficients, notes, term_table(estimates), interval)

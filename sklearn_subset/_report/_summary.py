@@ -13,6 +13,7 @@ from ._tables import (
     Page,
     first_rows,
     html_table,
+    on_one_line,
     text_table,
 )
 
@@ -43,7 +44,7 @@ class Summary(Stored):
         interval from `lower` to `upper`. An estimator's ignore the selection: see
         `split_inference`. Several classes add a `class`. A log or logit link adds exp(`coef`) as
         `odds_ratio`, `rate_ratio`, `mean_ratio` or `hazard_ratio`, from `ratio_lower` to
-        `ratio_upper`.
+        `ratio_upper`. An aliased coefficient is NaN.
     notes : list of str
         What to keep in mind when reading the tables.
     terms : dict of ndarray or None
@@ -93,9 +94,9 @@ class Summary(Stored):
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts)) + 2
-        facts = [f"{name + ':':<{width}}{fact}" for name, fact in self.facts.items()]
-        tables = map(text_table, self._pages())
-        return "\n\n".join(["\n".join([self.title, *facts]), *tables, *self._all_notes()])
+        facts = [f"{name + ':':<{width}}{on_one_line(fact)}" for name, fact in self.facts.items()]
+        tables, notes = map(text_table, self._pages()), map(on_one_line, self._all_notes())
+        return "\n\n".join(["\n".join([self.title, *facts]), *tables, *notes])
 
     def _repr_html_(self) -> str:
         facts = "".join(f"<br><b>{name}:</b> {escape(fact)}" for name, fact in self.facts.items())

@@ -1,6 +1,7 @@
 """Laying out a table of columns as text and as HTML."""
 
 import math
+import re
 from html import escape
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ Columns = dict[str, np.ndarray]
 _ALIGNED = "aligned"  # about six digits, with the points in line
 _RATIO = "ratio"
 _USUAL_FORMAT = ".4g"
-MODEL_FORMATS = {"chosen": "", "adjr2": ".4f", "delta": ".2f", "weight": ".3f"} | dict.fromkeys(
-    ["deviance", "log_lik", "auto", "aic", "aicc", "bic", "ebic", "cp", "penalised", "cv_score"],
-    _ALIGNED,
-)
+_FITS = ["deviance", "refit_deviance", "log_lik", "cv_score"]
+_CRITERIA = ["aic", "aicc", "bic", "ebic", "cp", "penalised"]
+_AUTO = ["qbic", "extended_bic", "extended_qbic", "auto"]  # the last heads 0.1.0's summaries
+MODEL_FORMATS = {"chosen": "", "adjr2": ".4f", "delta": ".2f", "weight": ".3f"}
+MODEL_FORMATS |= dict.fromkeys(_FITS + _CRITERIA + _AUTO, _ALIGNED)
 ESTIMATE_FORMATS = {
     "coef": ".6g",
     "std_error": ".6g",
@@ -31,6 +33,7 @@ ESTIMATE_FORMATS |= {f"ratio_{end}": _RATIO for end in ("lower", "upper")}
 ESTIMATE_FORMATS |= {family.ratio_name: _RATIO for family in FAMILIES.values() if family.ratio_name}
 # A table of more columns than this is printed in blocks of that many characters.
 _MAX_COLUMNS, _BLOCK_WIDTH = 12, 130
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 class Page(NamedTuple):
@@ -57,9 +60,15 @@ def format_ratio(ratio: float) -> str:
     return f"{ratio:.{2 - math.floor(math.log10(distance))}g}"
 
 
+def on_one_line(text: str) -> str:
+    """Spell out line breaks, tabs and the like, which a name may have."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
 def text_table(page: Page) -> str:
     columns = []
-    for cells, values in zip(_columns(page), page.table.values(), strict=True):
+    for raw, values in zip(_columns(page), page.table.values(), strict=True):
+        cells = list(map(on_one_line, raw))
         width, pad = max(map(len, cells)), str.rjust if values.dtype.kind in "fi" else str.ljust
         columns.append([pad(cell, width) for cell in cells])
     blocks = [

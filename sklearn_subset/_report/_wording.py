@@ -1,5 +1,7 @@
 """How the reports name a criterion, a choice and a proof."""
 
+from collections.abc import Iterable
+
 from .._choice._choosers import Choice
 from .._path import SubsetPath, details_of
 
@@ -11,6 +13,7 @@ _LABELS = {
     "cp": "Cp",
     "adjr2": "adjusted R²",
 }
+_MAX_NAMES = 8
 _EXTENDED = " extended for many candidates"
 _OTHER_DECIDERS = {"cv": "cross-validation", "pvalue": "p-values"}
 _DOUBTS = {
@@ -45,10 +48,10 @@ def describe_decider(name: str | float | None, path: SubsetPath) -> str:
 
 
 def criterion_key(name: str | float, path: SubsetPath) -> str:
-    """Return the heading of a criterion's column. "auto" is often just BIC."""
-    if not isinstance(name, str):
-        return "penalised"
-    return "bic" if describe_criterion(name, path) == _LABELS["bic"] else name
+    """Return the heading of a criterion's column. That of "auto" says what it stands for."""
+    if name != "auto":
+        return name if isinstance(name, str) else "penalised"
+    return label_criterion(name, path).lower().replace("quasi-", "q").replace(" ", "_")
 
 
 def describe_choice(choice: Choice, path: SubsetPath) -> str:
@@ -87,6 +90,12 @@ def describe_doubt(choice: Choice) -> str:
 def describe_model(path: SubsetPath, row: int) -> str:
     names = ", ".join(names_in(path, row)) or "none"
     return f"{path.sizes[row]} of {details_of(path).n_terms} terms: {names}"
+
+
+def list_some(names: Iterable[str]) -> str:
+    names = list(names)
+    rest = [f"and {len(names) - _MAX_NAMES} more"] if len(names) > _MAX_NAMES else []
+    return ", ".join(names[:_MAX_NAMES] + rest)
 
 
 def names_in(path: SubsetPath, row: int) -> list[str]:
