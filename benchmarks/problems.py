@@ -45,6 +45,14 @@ GLM_PROBLEMS = {
     "count60": ("poisson", 1000, 60, 0.5, 8, 0.2),
     "count100": ("poisson", 5000, 100, 0.5, 10, 0.1),
 }
+# name: as in SIMULATED, and then the ridge
+RIDGE_PROBLEMS = {
+    "ridge1k": (1000, 1000, 0.5, 10, 5, 0.05),
+    "ridge10k": (1000, 10_000, 0.5, 10, 5, 0.05),
+    "ridge100k": (1000, 100_000, 0.5, 10, 5, 0.05),
+    "ridge_noisy": (500, 5000, 0.5, 10, 2, 0.2),
+    "ridge_tall": (6000, 3000, 0.5, 10, 5, 0.001),
+}
 # name: package, response, columns to drop
 BINARY_TABLES = {
     "wa_churn": ("modeldata", "churn", []),

@@ -20,6 +20,7 @@ from .problems import correlated
 SETTINGS = [(100, 10, 5), (500, 100, 5), (50, 1000, 5), (100, 1000, 10)]
 SNRS = np.geomspace(0.05, 6, 10)
 RHO, REPETITIONS, MAX_SIZE, TIME_LIMIT = 0.35, 10, 50, 3
+RIDGES = [3, 1, 0.3, 0.1, 0.03]
 OUT = Path(__file__).parent.parent / "doc" / "benchmarks"
 
 
@@ -42,8 +43,11 @@ def run_once(setting, snr, seed):
     ]
     with warnings.catch_warnings(action="ignore"):
         exact = best_subset_path(X, y, time_limit=TIME_LIMIT, **options)
+        share = TIME_LIMIT / len(RIDGES)
+        shrunk = [best_subset_path(X, y, ridge=r, time_limit=share, **options) for r in RIDGES]
     methods = {
         "best subset": [exact],
+        "best subset, tuned ridge": [exact, *shrunk],
         "forward": [stepwise_path(X, y, **options)],
         "lasso": relaxed[-1:],
         "relaxed lasso": relaxed,

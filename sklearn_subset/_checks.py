@@ -53,3 +53,22 @@ def check_n_jobs(value: Any) -> None:
 
 def check_verbose(value: Any) -> None:
     check_integer("verbose", int(value) if isinstance(value, bool) else value)
+
+
+def falling(name: str, values: Any, high: float = np.inf) -> np.ndarray:
+    """Check a number or a list of them, and return the distinct ones from the largest."""
+    if (
+        isinstance(values, np.ndarray)
+        and values.dtype.kind == "f"
+        and values.ndim == 1
+        and len(values)
+    ):
+        check_number(name, float(values.min()), high)
+        check_number(name, float(values.max()), high)
+        return np.unique(values.astype(np.float64))[::-1]
+    values = list(values) if np.ndim(values) else [values]
+    if not values:
+        raise ValueError(f"{name} must not be empty.")
+    for value in values:
+        check_number(name, value, high)
+    return np.array(sorted(set(values), reverse=True), dtype=np.float64)

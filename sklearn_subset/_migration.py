@@ -79,6 +79,8 @@ def _estimator_from_1(old: State) -> State:
     state: State = {"formula": None, "missing": "error"} | old
     if "alphas" in state:
         state |= {"l1_ratio": 1.0, "penalty_factors": None, "family": "gaussian", "offset": None}
+    if "time_limit" in state:
+        state["ridge"] = 0.0
     choice, errors = state.pop("_choice", None), state.pop("_errors", None)
     if "support_" not in state:
         return state
@@ -92,6 +94,7 @@ def _estimator_from_1(old: State) -> State:
     if "gamma_" in state:
         fields["setting"] = {"alpha": state["alpha_"], "gamma": state["gamma_"]}
     if "is_optimal_" in state:
+        state["ridge_"] = 0.0
         fields["gap"] = state["optimality_gap_"]
         fields["doubt"] = None if state["is_optimal_"] else "time" if fields["gap"] else "unknown"
     state["n_rows_dropped_"] = 0

@@ -32,6 +32,7 @@ class LinearFits:
     spreads: Floats  # the standard deviations of the columns in use, for plots
     lasso_and_refit: tuple[Floats, ...] = ()
     classes: np.ndarray | None = None
+    has_ridge: bool = False  # if so, `refit_deviance` is the penalised one
 
 
 @storable
@@ -141,6 +142,7 @@ class SubsetPath(Stored):
             assert isinstance(problem, Design)
             assert sample is not None
             self.n_coefs, self.deviance = subsets.n_coefs * sample.n_predictors, subsets.deviance
+            self.deviance = self.deviance if path.plain_deviance is None else path.plain_deviance
             self.intercepts = subsets.coefs.intercepts
             linear = _describe_fits(problem, path, subsets.coefs, sample)
         else:
@@ -169,6 +171,12 @@ class SubsetPath(Stored):
     def supports(self) -> Mask:
         """The input features of each model, of shape (n_models, n_features)."""
         return self._details.supports()
+
+    @property
+    def objective(self) -> Floats:
+        """The deviance plus any ridge term, which is what criteria and `lower_bounds` go by."""
+        linear = self._details.linear
+        return linear.refit_deviance if linear is not None and linear.has_ridge else self.deviance
 
     @property
     def coefs(self) -> Floats:
@@ -304,6 +312,7 @@ def tabulate(path: SubsetPath, criteria: list[str]) -> dict[str, Any]:
     table |= {"size": path.sizes, "n_coefs": path.n_coefs}
     if details.linear is not None:
         table["deviance"] = path.deviance
+        table |= {"objective": path.objective} if details.linear.has_ridge else {}
     table |= {name: path.criterion(name) for name in criteria}
     return table if details.scores is None else table | {"cv_score": details.scores.mean(axis=0)}
 
@@ -317,4 +326,5 @@ def _describe_fits(design: Design, path: Path, coefs: Coefficients, sample: Samp
         scaling.length[coefs.columns] / scaling.total_weight**0.5,
         () if path.lasso is None else (path.lasso.coefs.values, path.lasso.refits.coefs.values),
         design.classes,
+        path.plain_deviance is not None,
     )

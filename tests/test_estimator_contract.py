@@ -47,6 +47,8 @@ def blobs_from_one(**options):
         StepwiseSelector(estimator=Ridge(), cv=2, max_features=2),
         StepwiseSelector(missing="indicator"),
         LassoRefit(missing="drop"),
+        BestSubsetRegressor(ridge=0.1),
+        BestSubsetRegressor(ridge=0.1, family="poisson"),
     ]
 )
 def test_standard_checks(estimator, check, monkeypatch):
@@ -97,6 +99,7 @@ BAD_VALUES = {
     "verbose": [-1, "yes"],
     "family": ["normal"],
     "offset": ["exposure", [0, 1], np.zeros(60)],
+    "ridge": [-1, np.inf, "some", [], [0.1, -1]],
     "time_limit": [0, -1, "long"],
     "direction": ["sideways"],
     "start": ["middle", [9]],

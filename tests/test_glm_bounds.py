@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_subset import (
     BestSubsetClassifier,
     BestSubsetRegressor,
+    ModelAverage,
     StepwiseSelector,
     best_subset_path,
 )
@@ -164,3 +165,22 @@ def test_a_stopped_search_is_no_worse_than_stepwise(family, seed):
         exact = BestSubsetRegressor(criterion="aic", family=family, time_limit=1e-3).fit(X, y)
     ours, theirs = (model.path_.criterion("aic")[model.best_index_] for model in (exact, walk))
     assert ours <= theirs + 1e-6
+
+
+def test_a_constant_parent_costs_no_coefficient(counts):
+    for seed in range(8):
+        X, y, *_ = simulate("poisson", "plain", seed, p=9)
+        X[:, 7:] = 1
+        model = BestSubsetRegressor(family="poisson", criterion=8.0, hierarchy={0: [7], 1: [8]})
+        rivals = ModelAverage(model, delta=10).fit(X, y)
+        plain = ModelAverage(model.set_params(hierarchy=None), delta=10).fit(X[:, :7], y)
+        assert_allclose(rivals.differences_, plain.differences_, atol=1e-6)
+    assert counts["covered"]
+
+
+def test_a_relation_that_was_rounded_to_single_precision_leaves_the_bounds():
+    X, y, *_ = simulate("poisson", "plain", 0, p=24)
+    X[:, 23] = (X[:, 0] + X[:, 5]).astype(np.float32)
+    assert (
+        BestSubsetRegressor(family="poisson", criterion="aic", time_limit=20).fit(X, y).is_optimal_
+    )

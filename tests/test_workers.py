@@ -63,11 +63,11 @@ def test_workers_give_the_same_path(rounds, options):
 
 @pytest.mark.parametrize(
     "model",
-    [BestSubsetRegressor(criterion="aic"), BestSubsetClassifier(criterion="aic", max_features=6)],
+    [BestSubsetRegressor(criterion="aic"), BestSubsetClassifier(criterion="aic", max_features=8)],
     ids=repr,
 )
 def test_workers_give_the_same_choice(rounds, model):
-    X, y = hard_problem(50 if isinstance(model, BestSubsetRegressor) else 22)
+    X, y = hard_problem(50 if isinstance(model, BestSubsetRegressor) else 24)
     one, two = (clone(model).set_params(n_jobs=n_jobs).fit(X, y > 0) for n_jobs in (1, 2))
     assert rounds
     assert_array_equal(two.support_, one.support_)

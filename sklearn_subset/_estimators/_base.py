@@ -41,6 +41,8 @@ from .._validation._splitter import Splitter, check_splits, listed_if_fixed
 from ._docs import with_shared_docs
 from ._fitted import PathEstimator
 
+NO_ERRORS = Errors(np.empty(0, dtype=np.int64), np.empty(0), np.inf)  # of shrunk coefficients
+
 
 class SubsetEstimator(SelectorMixin, PathEstimator):
     """A selector that is also a linear model. A subclass names its search."""
@@ -87,7 +89,7 @@ class SubsetEstimator(SelectorMixin, PathEstimator):
         self._accept(search, self._chooser(validation).choose(search))
         self._rmse = None
         if isinstance(problem, Design):
-            self._rmse = root_mean_squared_error(problem, self.path_, self.best_index_)
+            self._rmse = root_mean_squared_error(search.design, self.path_, self.best_index_)
         self.n_rows_dropped_ = 0 if rows is None else count_rows(X) - len(rows)
         return self
 

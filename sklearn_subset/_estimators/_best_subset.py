@@ -2,21 +2,32 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .._checks import check_integer, check_n_jobs, check_option, check_verbose
+from .._checks import (
+    check_integer,
+    check_n_jobs,
+    check_number,
+    check_option,
+    check_verbose,
+    falling,
+)
 from .._choice._choosers import Decision
 from .._criteria._criterion import check_criterion
 from .._families import FAMILIES
 from .._inference._diagnosis import check_path
+from .._inference._errors import Errors
 from .._path import SubsetPath
 from .._problem._options import ModelOptions
 from .._problem._reading import read_design
 from .._search._bounds import Sizes
 from .._search._search import Search
-from .._search.exact._search import ExactOptions, ExactSearch, check_time_limit
-from .._typing import Table
+from .._search.exact._search import ExactOptions, check_time_limit
+from .._search.ridge._search import TunedRidgeSearch, search_for, working_set_for
+from .._typing import Floats, Mask, Table
 from .._validation._folds import Validation
+from ._base import NO_ERRORS
 from ._docs import with_shared_docs
 from ._prediction import SubsetPredictor
 
@@ -29,7 +40,8 @@ def best_subset_path(
     sample_weight: Any = None,
     n_best: int = 1,
     criterion: str | float = "auto",
-    time_limit: float | None = 60.0,
+    ridge: float = 0.0,
+    time_limit: float | str | None = "auto",
     family: str = "gaussian",
     offset: str | int | None = None,
     max_features: int | None = None,
@@ -54,6 +66,8 @@ def best_subset_path(
     criterion : str or float, default="auto"
         What ranks the models of a size where terms differ in width, as factors do: see
         `SubsetPath.criterion`. 0 gives the least deviance, as terms of one column always do.
+    ridge : float, default=0.0
+        A penalty on the coefficients: see `BestSubsetRegressor`.
     {time_limit}
     {family}
     {offset}
@@ -79,6 +93,7 @@ def best_subset_path(
     """
     check_integer("n_best", n_best, 1)
     check_criterion(criterion)
+    check_number("ridge", ridge)
     check_time_limit(time_limit)
     check_verbose(verbose)
     check_n_jobs(n_jobs)
@@ -96,25 +111,54 @@ def best_subset_path(
     )
     design, _ = read_design(X, y, sample_weight, options)
     effort = ExactOptions(criterion, time_limit, n_best, n_jobs, verbose)
-    search = ExactSearch(design, Sizes(max_features=max_features), effort)
+    working = working_set_for(design) if ridge else None
+    search = search_for(design, Sizes(max_features=max_features), effort, ridge, working)
     found = search.every_size()
-    check_path(design, search.model, found.path.fits)
-    return SubsetPath(design, search.conclude(found).path, search.sample)
+    if found.path.fits.outcomes.any():
+        check_path(design, search.model, found.path.fits)
+    return SubsetPath(search.problem, search.conclude(found).path, search.sample)
 
 
 class _BestSubset(SubsetPredictor):
+    @property
+    def _ridges(self) -> Floats:
+        return falling("ridge", self.ridge)
+
+    @property
+    def _chooses_by_cv(self) -> bool:
+        return super()._chooses_by_cv or len(np.unique(self.ridge)) > 1
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_time_limit(self.time_limit)
+        if len(self._ridges) > 1 and self.criterion not in ("auto", "cv"):
+            raise ValueError(
+                "A list for ridge is tuned by cross-validation, with the size, so criterion must "
+                f"be 'auto' or 'cv'; got {self.criterion!r}."
+            )
 
     def _search(self, validation: Validation) -> Search:
+        return self._search_within(validation, self._sizes)
+
+    def _search_every_setting(self, validation: Validation) -> Search:
+        return self._search_within(validation, self._sizes._replace(n_features_to_select=None))
+
+    def _search_within(self, validation: Validation, sizes: Sizes) -> Search:
         options = ExactOptions(self.criterion, self.time_limit, 1, self.n_jobs, self.verbose)
-        return ExactSearch(validation.design, self._sizes, options)
+        design, ridges = validation.design, self._ridges
+        if len(ridges) > 1:
+            return TunedRidgeSearch(design, sizes, options, ridges)
+        working = working_set_for(design) if ridges[0] else None
+        return search_for(design, sizes, options, ridges[0], working)
 
     def _accept(self, search: Search, decision: Decision) -> None:
+        self.ridge_ = (decision.choice.setting or {}).get("ridge", 0.0)
         super()._accept(search, decision)
         self.is_optimal_ = decision.choice.doubt is None
         self.optimality_gap_ = decision.choice.gap
+
+    def _estimate_errors(self, search: Search, terms: Mask) -> Errors:
+        return NO_ERRORS if self.ridge_ else super()._estimate_errors(search, terms)
 
 
 @with_shared_docs
@@ -131,6 +175,7 @@ class BestSubsetRegressor(RegressorMixin, _BestSubset):
     family : {"gaussian", "poisson", "negative_binomial", "gamma", "cox"}, default="gaussian"
         Least squares, a GLM with a log link, or Cox's model of survival times.
     {offset}
+    {ridge}
     {time_limit}
     {criterion}
     {min_features}
@@ -164,7 +209,8 @@ class BestSubsetRegressor(RegressorMixin, _BestSubset):
         *,
         family: str = "gaussian",
         offset: str | int | None = None,
-        time_limit: float | None = 60.0,
+        ridge: Any = 0.0,
+        time_limit: float | str | None = "auto",
         criterion: str | float = "auto",
         min_features: int = 0,
         max_features: int | None = None,
@@ -185,6 +231,7 @@ class BestSubsetRegressor(RegressorMixin, _BestSubset):
         self.n_features_to_select = n_features_to_select
         self.family = family
         self.offset = offset
+        self.ridge = ridge
         self.time_limit = time_limit
         self.criterion = criterion
         self.min_features = min_features
@@ -224,6 +271,7 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
     ----------
     {size}
     {offset}
+    {ridge}
     {time_limit}
     {criterion}
     {min_features}
@@ -254,7 +302,8 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
         n_features_to_select: int | None = None,
         *,
         offset: str | int | None = None,
-        time_limit: float | None = 60.0,
+        ridge: Any = 0.0,
+        time_limit: float | str | None = "auto",
         criterion: str | float = "auto",
         min_features: int = 0,
         max_features: int | None = None,
@@ -274,6 +323,7 @@ class BestSubsetClassifier(ClassifierMixin, _BestSubset):
     ) -> None:
         self.n_features_to_select = n_features_to_select
         self.offset = offset
+        self.ridge = ridge
         self.time_limit = time_limit
         self.criterion = criterion
         self.min_features = min_features

@@ -23,8 +23,16 @@ _SECTIONS = {
             The column of X that is added to the linear predictor, such as a log exposure. It is
             never a candidate.""",
     "time_limit": """
-        time_limit : float or None, default=60.0
-            The seconds after which the search stops with the best models so far, and warns.""",
+        time_limit : float, "auto" or None, default="auto"
+            The seconds after which the search stops with the best models so far, and warns.
+            ``"auto"`` is a minute, or less once a proof is plainly out of reach and the best
+            models have stopped improving.""",
+    "ridge": """
+        ridge : float or list of float, default=0.0
+            The search minimises ``deviance + n * ridge * sum(s**2)``, where s is the standard
+            deviation of a term's share of the linear predictor. That shrinks the coefficients, and
+            allows proofs among very many columns. A list is tuned by cross-validation, with the
+            size. See :ref:`ridge`.""",
     "criterion": """
         criterion : str or float, default="auto"
             How to choose the size: ``"aic"``, ``"aicc"``, ``"bic"``, ``"ebic"``, ``"cp"``,
@@ -142,6 +150,8 @@ _SECTIONS = {
             Whether a term's penalty goes by its standard deviation, or by the length of its
             coefficients as they are coded, as in `~sklearn.linear_model.ElasticNet`.""",
     "proof": """
+        ridge_ : float
+            The ridge of the chosen model.
         is_optimal_ : bool
             Whether the search proved that no model is better, in every fold too.
         optimality_gap_ : float

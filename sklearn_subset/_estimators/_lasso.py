@@ -22,6 +22,7 @@ from .._search.lasso._penalty import Penalty
 from .._search.lasso._search import LassoOptions, LassoSearch
 from .._typing import Mask, Table
 from .._validation._folds import Validation
+from ._base import NO_ERRORS
 from ._docs import with_shared_docs
 from ._prediction import SubsetPredictor
 
@@ -257,7 +258,7 @@ class LassoRefit(SubsetPredictor):
         if not self.gamma_:
             return super()._estimate_errors(search, terms)
         _check_free_terms(search.design, self._options.penalty)
-        return Errors(np.empty(0, dtype=np.int64), np.empty(0), np.inf)  # shrunk ones have none
+        return NO_ERRORS
 
 
 def _check_free_terms(design: Design, penalty: Penalty) -> None:

@@ -111,7 +111,7 @@ def _log1p(x: float) -> float:
 
 
 @helper
-def _evaluate(loss: Canonical, work: Workspace) -> float:
+def evaluate(loss: Canonical, work: Workspace) -> float:
     """Fill in the rows at TRIAL, and return the deviance."""
     rows, scale, target, constant = work.rows, loss.scale, loss.target, loss.constant
     eta, curvature, downward, own = rows[TRIAL], rows[CURVATURE], rows[DOWNWARD], rows[LOSS]
@@ -287,7 +287,7 @@ def _try(loss: Canonical, work: Workspace, length: float) -> float:
     eta, shift, trial = work.rows[ETA], work.rows[SHIFT], work.rows[TRIAL]
     for i in range(len(eta)):
         trial[i] = eta[i] + length * shift[i]
-    return _evaluate(loss, work)
+    return evaluate(loss, work)
 
 
 @helper

@@ -136,10 +136,10 @@ class Design(Problem):
     @cached_property
     def columns(self) -> Columns:
         columns = Columns.of(self.rows, self.fit_intercept, self.has_intercept)
-        self._refuse_extreme_scales(columns.scaling)
+        self.refuse_extreme_scales(columns.scaling)
         return columns
 
-    @property
+    @cached_property
     def scaling(self) -> Scaling:
         return self.columns.scaling
 
@@ -177,14 +177,14 @@ class Design(Problem):
         rows = self.rows
         n_distinct = cache(lambda enough: rows.count_distinct(enough, self.y))
         reduced = reduce_rows(rows, self.fit_intercept, n_distinct, known)
-        self._refuse_extreme_scales(reduced.scaling)
+        self.refuse_extreme_scales(reduced.scaling)
         enough = int(np.count_nonzero(reduced.scaling.varies[:-1])) + 2
         # Cross-products that leave a residual have already shown that some rows are spare.
         has_residual = reduced.gram is not None and reduced.scaling.varies[-1]
         count = enough if has_residual else n_distinct(enough)
         return Squares(self.terms, reduced, self.fit_intercept, self.n_obs, count, self.y_eps)
 
-    def _refuse_extreme_scales(self, scaling: Scaling) -> None:
+    def refuse_extreme_scales(self, scaling: Scaling) -> None:
         spread = scaling.length / np.sqrt(scaling.total_weight)
         is_extreme = np.abs(np.log(spread)) > np.log(EXTREME)
         if not scaling.varies.all():
@@ -229,7 +229,7 @@ class LeastSquaresDesign(Design):
     def squares(self) -> Squares:
         return self._reduce(self.products)
 
-    @property
+    @cached_property
     def scaling(self) -> Scaling:
         return self.squares.reduced.scaling
 

@@ -50,6 +50,7 @@ class Path:
     proven: Mask | None = None
     lower_bounds: Floats | None = None
     lasso: LassoFits | None = None
+    plain_deviance: Floats | None = None  # if that of the fits has a ridge in it
     scores: Floats | None = None  # cross-validated, if they judged a walk
 
     @property

@@ -2,17 +2,16 @@
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cached_property, reduce
 
 import numpy as np
-from tqdm import tqdm
 
 from ..._criteria._criterion import Criterion
 from ..._models._model import Model
 from ..._parallel import count_workers, run_tasks
 from ..._typing import Floats, Mask
 from .._bounds import Bounds
+from ._effort import Effort, Watch
 from ._glm_tree import is_compiled, make_tree
 from ._goal import Goal
 from ._heuristics import Heuristics
@@ -33,10 +32,8 @@ _WALK_SECONDS = 1.0
 class Explorer:
     """Works through nodes for a goal, helped by local search."""
 
-    def __init__(
-        self, make_model: Callable[[], Model], goal: Goal, n_jobs: int | None, verbose: int
-    ) -> None:
-        self.goal, self.n_jobs, self.verbose = goal, n_jobs, verbose
+    def __init__(self, make_model: Callable[[], Model], goal: Goal, effort: Effort) -> None:
+        self.goal, self.effort = goal, effort
         self._make_model = make_model
         self._is_warm, self.work = False, 0
         self.guide: tuple[Criterion, Bounds] | None = None  # what the goal stands for
@@ -77,25 +74,27 @@ class Explorer:
         if not is_seeded and (is_large or not self.model.has_updates):
             self._aid(needed_size, deadline)
         tree = make_tree(self.model, self._second_model, self.goal, roots)
-        started = time.time()
         searched = self._shaken = self._last_success = 0
-        with _progress_bar(deadline) if self.verbose else nullcontext() as bar:
+
+        def gap() -> float:
+            return gap_between(self._reached(tree), self.goal.pool.limits)
+
+        with Watch(self.goal, deadline, self.effort) as watch:
             while tree.stack:
                 if searched > _WORK_ALONE and max_work == np.inf and self._n_workers > 1:
-                    seconds = min(0.15 + (time.time() - started) / 6, _MAX_ROUND_SECONDS)
+                    seconds = min(0.15 + (time.time() - watch.started) / 6, _MAX_ROUND_SECONDS)
                     searched += self._share(tree, min(seconds, deadline - time.time()))
                 else:
                     searched += tree.advance(int(min(_SLICE, max_work)))
                 if not tree.stack:
                     break
-                if searched > self._work_unaided // 2 or time.time() >= deadline:
+                if searched > self._work_unaided // 2:
                     self._aid(needed_size, deadline)
                 self._shake(searched, deadline)
-                if bar is not None:
-                    gap = gap_between(self._reached(tree), self.goal.pool.limits)
-                    bar.set_postfix_str(f"gap {gap:.2%}", refresh=False)
-                    bar.update(min(time.time() - started, deadline - started) - bar.n)
-                if time.time() >= deadline or searched >= max_work:
+                work = searched + self._shaken - watch.work
+                if watch.is_over(work, gap, tree.is_hopeless) or searched >= max_work:
+                    if searched < max_work:
+                        self._aid(needed_size, min(deadline, time.time()))
                     break
         self.work += searched
         return self._reached(tree)
@@ -110,7 +109,7 @@ class Explorer:
 
     @cached_property
     def _n_workers(self) -> int:
-        return count_workers(self.n_jobs)
+        return count_workers(self.effort.n_jobs)
 
     @cached_property
     def _heuristics(self) -> Heuristics:
@@ -129,7 +128,7 @@ class Explorer:
 
     def _shake(self, searched: int, deadline: float) -> None:
         """Give the local search up to half of the work while it helps, and a little otherwise."""
-        least = searched // (8 if self.model.squares.is_saturated else 40)
+        least = searched // (2 if self.model.squares.is_saturated else 40)
         while time.time() < deadline:
             allowance = max(3 * self._last_success + 10_000_000, least)
             if self._shaken >= min(searched - self._work_unaided, allowance):
@@ -180,11 +179,3 @@ def _explore_for(
 def _depth(node: Node) -> tuple[int, int]:
     """Order nodes as one depth-first search would have them: the last is the next."""
     return -int((node.bounds < np.inf).nonzero()[0][-1]), -int(node.free.sum())
-
-
-def _progress_bar(deadline: float) -> tqdm:
-    seconds = max(deadline - time.time(), 0)
-    if np.isinf(seconds):
-        return tqdm(bar_format="Exact search: {elapsed}{postfix}")
-    layout = "Exact search: {bar} {n:.1f} of at most {total:.1f} s{postfix}"
-    return tqdm(total=seconds + 1e-9, bar_format=layout)

@@ -22,6 +22,7 @@ _FEWEST_CLOSED = 3  # sizes: fewer do not shrink the box enough to pay for anoth
 _SMALL_FIT, _HEAD_START = 30_000, 50_000_000  # units of work
 # Parabolas that keep less of the curvature lose to the tree: if fits are dear, and if cheap.
 _LEAST_SHARES, _CHEAP_FIT = (0.2, 0.45), 150_000
+_MAX_KERNEL_INFLATION = 1e9  # nearer dependence, unless exact, leaves the kernel with no bound
 _FIRST_WAIT = 10  # minorants' worth of work, after one that failed. It doubles each time.
 
 
@@ -60,7 +61,12 @@ class GlmTree(Tree):
         is_shallow = not (node.bounds < self.goal.pool.limits)[size + 2 :].any()
         if is_shallow or not can_run(self._design, node):
             return super()._expand_tall(node, obstacle, widths, fewest)
-        children = self._prune_by_parabolas(node)
+        inflation = self._inflation(node)
+        if inflation.max() > _MAX_KERNEL_INFLATION:
+            worst = np.where(node.free, inflation, 0)
+            obstacle = int(worst.argmax()) if worst.max() > _MAX_KERNEL_INFLATION else None
+            return super()._expand_tall(node, obstacle, widths, fewest)
+        children = self._prune_by_parabolas(node, fewest)
         if children is not None:
             return children
         self._ranks.move_to(node.fixed)
@@ -89,6 +95,14 @@ class GlmTree(Tree):
             self._offer(model, terms, node)
         return _WORK_PER_OFFER + 8 * self._fit_cost(terms)
 
+    def _inflation(self, node: Node) -> Floats:
+        """Return each term's highest variance inflation in the node's largest model."""
+        inflation, state = np.zeros(len(self._terms)), self._ranks.state
+        if self._squares.reduced.gram is None:
+            self._ranks.move_to(node.fixed | node.free)
+            np.maximum.at(inflation, self._terms.term_of_column, state.norm * state.active)
+        return inflation
+
     def _fit_cost(self, terms: Mask) -> int:
         n_columns = int(self._terms.widths[terms].sum())
         return len(self._design.rows) * (n_columns * (n_columns + 25) // 80 + 3)
@@ -99,7 +113,7 @@ class GlmTree(Tree):
     def _is_worth_a_minorant(self, node: Node) -> bool:
         return self._wait <= 0 and int(node.free.sum()) >= _FEWEST_FREE
 
-    def _prune_by_parabolas(self, node: Node) -> list[Node] | None:
+    def _prune_by_parabolas(self, node: Node, fewest: Ints) -> list[Node] | None:
         """Return what is left of a node, or None if parabolas do not help."""
         minorants = self._minorants
         while minorants and not minorants[-1].covers(node):
@@ -109,7 +123,7 @@ class GlmTree(Tree):
         if not self._is_worth_a_minorant(node):
             return None
         self._work += self._cost(node)
-        minorant = self._make_minorant(node)
+        minorant = self._make_minorant(node, fewest)
         if not self._is_live(node) or (minorant and self._settle(minorant, node)):
             return []
         if minorant is None:
@@ -120,12 +134,10 @@ class GlmTree(Tree):
             return [node]
         return self._fix_the_strongest(minorant, node)
 
-    def _make_minorant(self, node: Node) -> Minorant | None:
+    def _make_minorant(self, node: Node, fewest: Ints) -> Minorant | None:
         design, goal = self._design, self.goal
         ceilings = goal.ceilings(node.bounds, self._squares.rank + 1)
-        self._ranks.move_to(node.fixed)
         n_added = np.arange(len(ceilings)) - np.count_nonzero(node.fixed)
-        fewest = self._fewest_coefs(int(node.fixed.sum()), np.ones(node.free.sum(), int))
         by_size = np.where(n_added > 0, ceilings[np.arange(len(ceilings)), fewest], -np.inf)
         best = goal.winner or goal.leader(int(by_size.argmax()))
         if best is None or by_size.max() == np.inf:

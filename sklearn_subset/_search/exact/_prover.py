@@ -17,6 +17,7 @@ from ..._typing import Floats, Ints, Mask
 from .._bounds import Bounds
 from .._search import Doubt, Proof
 from ._branching import BY_SIZE
+from ._effort import Effort
 from ._explorer import FEW_TERMS, Explorer, gap_between
 from ._goal import NO_MARGIN, Goal, Kept, Winner
 from ._node import Node
@@ -38,11 +39,7 @@ class Prover:
         design: Design,
         max_size: int,
         ranking: Criterion | None,
-        *,
-        n_best: int = 1,
-        n_winners: int = 1,
-        n_jobs: int | None = 1,
-        verbose: int = 0,
+        effort: Effort,
     ) -> None:
         self.design, self.terms, self.squares = design, design.terms, design.squares
         self.max_size = min(max_size, largest_size(self.squares))
@@ -58,8 +55,8 @@ class Prover:
         prices = Prices.free(self._most_coefs + 1)
         if ranking is not None:
             prices = ranking.ranking_prices(self._most_coefs)
-        self._goal = Goal(design, self._top, n_best, prices, n_winners)
-        self._explorer = Explorer(model_maker(design), self._goal, n_jobs, verbose)
+        self._goal = Goal(design, self._top, effort.n_best, prices, effort.n_winners)
+        self._explorer = Explorer(model_maker(design), self._goal, effort)
         # By size: a price in the ranking that no model outside the pool beats.
         self._lower = np.full(self._top + 1, prices(self._goal.pool.floor, 0))
 
@@ -94,7 +91,7 @@ class Prover:
         """Find the best model by a criterion, which must be the ranking if there is one."""
         if self._are_rows_enough(bounds):
             return None, Proof()
-        goal, penalty = self._goal, self._size_penalty(criterion, bounds)
+        goal, penalty = self._goal, self._penalties(criterion, bounds)[1]
         self._explorer.guide = criterion, bounds
         proof = self._prove_penalty(criterion, penalty, bounds, deadline)
         if goal.leader(bounds.min_size) is None:
@@ -120,8 +117,8 @@ class Prover:
         if delta < np.inf:
             scale, shift = criterion.prices(np.array([delta], dtype=np.float64))
             margin = float(scale[0]), float(shift[0])
-        prices = criterion.prices(self._coef_penalty(criterion, bounds))
-        size_prices = criterion.prices(self._size_penalty(criterion, bounds))
+        prices = criterion.prices(self._penalties(criterion, bounds)[0])
+        size_prices = criterion.prices(self._penalties(criterion, bounds)[1])
         goal.aim_at_criterion(prices, size_prices, margin)
         goal.wants_redundant_terms = False
         # What is proven of a size says nothing of its runners-up, so no bound is shared.
@@ -163,7 +160,7 @@ class Prover:
         models, prices = goal.best_of_each_size()
         sizes = models.sum(axis=1)
         lower = self._lower[sizes]
-        proven = _reaches(lower, prices) | (sizes == terms.n_forced) | (sizes == len(terms))
+        proven = reaches(lower, prices) | (sizes == terms.n_forced) | (sizes == len(terms))
         if winner is not None and (goal.leader(winner.size) or winner).n_coefs != winner.n_coefs:
             row = sizes.searchsorted(winner.size)
             models[row], proven[row] = winner.model, False
@@ -233,21 +230,15 @@ class Prover:
         return is_regular and self.has_proven(bounds)
 
     def _are_proven(self) -> Mask:
-        return _reaches(self._lower, self._goal.last_prices())
+        return reaches(self._lower, self._goal.last_prices())
 
-    def _size_penalty(self, criterion: Criterion, bounds: Bounds) -> Floats:
-        penalty = criterion.size_penalty(np.arange(self._top + 1))
-        penalty[: bounds.min_size] = penalty[bounds.max_size + 1 :] = np.inf
-        return penalty
-
-    def _coef_penalty(self, criterion: Criterion, bounds: Bounds) -> Floats:
-        n_coefs = np.arange(self._most_coefs + 1)
-        return np.where(n_coefs <= bounds.max_coefs, criterion.coef_penalty(n_coefs), np.inf)
+    def _penalties(self, criterion: Criterion, bounds: Bounds) -> tuple[Floats, Floats]:
+        return criterion_penalties(criterion, bounds, self._most_coefs, self._top)
 
     def _prove_penalty(
         self, criterion: Criterion, size_penalty: Floats, bounds: Bounds, deadline: float
     ) -> Proof:
-        goal, penalty = self._goal, self._coef_penalty(criterion, bounds)
+        goal, penalty = self._goal, self._penalties(criterion, bounds)[0]
         prices = criterion.prices(penalty)
         goal.aim_at_criterion(prices, criterion.prices(size_penalty))
         wanted_penalty = size_penalty[self.terms.n_forced : bounds.max_size + 1]
@@ -333,9 +324,9 @@ class Prover:
         """
         goal, probe = self._goal, self._goal.copy()
         make_model = model_maker(self.design, self._sharp_squares)
-        reached = Explorer(make_model, probe, 1, 0).explore(
-            self._roots(bounds), 0, deadline, max_work
-        )
+        reached = Explorer(
+            make_model, probe, Effort(may_give_up=self._explorer.effort.may_give_up)
+        ).explore(self._roots(bounds), 0, deadline, max_work)
         for terms in probe.every_model():
             if terms.sum() > self.max_size:
                 continue
@@ -366,6 +357,16 @@ class Prover:
         ]
 
 
+def criterion_penalties(
+    criterion: Criterion, bounds: Bounds, most_coefs: int, top_size: int
+) -> tuple[Floats, Floats]:
+    """Return the penalties by coefficients and by size. They are infinite out of bounds."""
+    n_coefs = np.arange(most_coefs + 1)
+    by_size = criterion.size_penalty(np.arange(top_size + 1))
+    by_size[: bounds.min_size] = by_size[bounds.max_size + 1 :] = np.inf
+    return np.where(n_coefs <= bounds.max_coefs, criterion.coef_penalty(n_coefs), np.inf), by_size
+
+
 def largest_size(squares: Squares) -> int:
     """Return the most terms that a model can have without a redundant one."""
     terms, rank = squares.terms, squares.rank
@@ -376,5 +377,5 @@ def largest_size(squares: Squares) -> int:
     return min(int(terms.with_parents(is_useful).sum()), rank + n_exempt)
 
 
-def _reaches(lower: Floats, prices: Floats) -> Mask:
+def reaches(lower: Floats, prices: Floats) -> Mask:
     return lower >= prices * (1 - 2 * EXACT_FIT_SLACK)

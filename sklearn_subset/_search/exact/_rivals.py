@@ -37,8 +37,8 @@ class RivalSearch(ExactSearch):
         super().__init__(design, sizes, options._replace(n_winners=max_models + 1))
         self.delta, self.max_models = delta, max_models
         self._last_deadline = self.deadline
-        if options.time_limit is not None and options.time_limit < np.inf:
-            self.deadline -= _SHARE_FOR_NEIGHBOURS * options.time_limit
+        if options.seconds < np.inf:
+            self.deadline -= _SHARE_FOR_NEIGHBOURS * options.seconds
 
     def best_by(self, criterion: Criterion, bounds: Bounds) -> Found:
         winner, proof = self._prover.prove_rivals(criterion, bounds, self.delta, self.deadline)

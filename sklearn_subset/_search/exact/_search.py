@@ -3,7 +3,7 @@
 import time
 import warnings
 from functools import cache, cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -30,12 +30,14 @@ from .._search import (
     best_row,
     by_size,
 )
+from ._effort import Effort
 from ._explorer import FEW_TERMS
 from ._goal import Winner
 from ._prover import Prover
 
 # The work for the other sizes. A GLM's get it only if its choice was cheap, since they cost more.
 _SPARE_WORK, _SPARE_COMPILED_WORK, _CHEAP_CHOICE = 100_000_000, 1_000_000_000, 4_000_000
+_AUTO_SECONDS = 60.0
 _ROWS_PAST_CHOICE = 2  # in a GLM's path of many terms, where each row costs a fit
 _WARNINGS = {
     Doubt.UNCERTIFIED: (
@@ -51,11 +53,22 @@ _WARNINGS = {
 
 class ExactOptions(NamedTuple):
     criterion: str | float = "auto"  # which ranks the models of a size
-    time_limit: float | None = 60.0
+    time_limit: float | str | None = "auto"
     n_best: int = 1
     n_jobs: int | None = 1
     verbose: int = 0
     n_winners: int = 1  # the models to keep by the criterion
+
+    @property
+    def seconds(self) -> float:
+        if isinstance(self.time_limit, str):
+            return _AUTO_SECONDS
+        return np.inf if self.time_limit is None else self.time_limit
+
+    @property
+    def effort(self) -> Effort:
+        may_give_up = isinstance(self.time_limit, str)
+        return Effort(self.n_best, self.n_winners, self.n_jobs, self.verbose, may_give_up)
 
 
 class ExactSearch(Search):
@@ -66,7 +79,7 @@ class ExactSearch(Search):
     ) -> None:
         super().__init__(design, sizes)
         self.options = options
-        self.deadline = _start_clock(options.time_limit) if deadline is None else deadline
+        self.deadline = _start_clock(options.seconds) if deadline is None else deadline
         self._proof = Proof()  # the weakest of those that the choice rests on
         self._last_question: tuple[Criterion, Bounds, Winner | None] | None = None
 
@@ -155,15 +168,8 @@ class ExactSearch(Search):
         return is_compiled and len(design.terms) <= FEW_TERMS
 
     def _new_prover(self, max_size: int) -> Prover:
-        criterion, _, n_best, n_jobs, verbose, n_winners = self.options
         return Prover(
-            self.design,
-            max_size,
-            self.ranking(criterion),
-            n_best=n_best,
-            n_winners=n_winners,
-            n_jobs=n_jobs,
-            verbose=verbose,
+            self.design, max_size, self.ranking(self.options.criterion), self.options.effort
         )
 
     def _complete_path(self, chosen: Mask, is_given: bool = False) -> bool:
@@ -203,17 +209,24 @@ class ExactSearch(Search):
         detail = f"The optimality gap is {proof.gap:.2%}."
         if proof.doubt == Doubt.FOLDS:
             detail = "Some folds were scored on unproven models."
+        limit, cure = self.options.time_limit, "Raise time_limit"
+        reason = f"at time_limit={limit}"
+        if limit == "auto":
+            cure = "Give time_limit a number of seconds"
+            reason = "once a proof was out of reach, or a minute was up"
+        is_wide = self.design.squares.is_saturated
         return (
-            f"The exact search stopped at time_limit={self.options.time_limit}, with the best "
-            f"models found but no proof. {detail} Raise time_limit, lower max_features, or use "
-            "StepwiseSelector or LassoRefit."
+            f"The exact search stopped {reason}, with the best models found but no proof. {detail} "
+            + "With so many columns a ridge, such as ridge=0.1, often allows one. " * is_wide
+            + f"{cure}, lower max_features, or use StepwiseSelector or LassoRefit."
         )
 
 
-def check_time_limit(time_limit: float | None) -> None:
-    if not (time_limit is None or (is_number(time_limit) and time_limit > 0)):
+def check_time_limit(time_limit: Any) -> None:
+    is_auto = isinstance(time_limit, str) and time_limit == "auto"
+    if not (is_auto or time_limit is None or (is_number(time_limit) and time_limit > 0)):
         raise ValueError(
-            f"time_limit must be a positive number of seconds, or None; got {time_limit!r}."
+            f"time_limit must be 'auto', a positive number of seconds, or None; got {time_limit!r}."
         )
 
 
@@ -222,9 +235,8 @@ def _search_fold(bounds: Bounds, options: ExactOptions, fold: Fold, deadline: fl
     return ExactSearch(fold.problem, Sizes(), options, deadline).candidates(bounds)
 
 
-def _start_clock(time_limit: float | None) -> float:
+def _start_clock(seconds: float) -> float:
     """Return the time at which to stop. Compiling the search does not count."""
-    seconds = np.inf if time_limit is None else time_limit
     _load_kernels(with_walk=seconds < 10)  # a long limit can spare the second that this takes
     return time.time() + seconds
 
@@ -232,9 +244,11 @@ def _start_clock(time_limit: float | None) -> float:
 @cache
 def _load_kernels(*, with_walk: bool) -> None:
     table = np.random.default_rng(0).standard_normal((8, 3))
-    prover = Prover(read_design(table[:, 1:], table[:, 0], None, ModelOptions())[0], 2, None)
+    prover = Prover(
+        read_design(table[:, 1:], table[:, 0], None, ModelOptions())[0], 2, None, Effort()
+    )
     prover.prove_sizes(0, 2, np.inf)
     if with_walk:
         prover.warm_start(2, np.inf)
         grouped = read_design(table[:, 1:], table[:, 0], None, ModelOptions(feature_groups=[0, 0]))
-        Prover(grouped[0], 1, None).warm_start(1, np.inf)
+        Prover(grouped[0], 1, None, Effort()).warm_start(1, np.inf)

@@ -4,6 +4,7 @@ It fits each node with a `Model`, which is accurate but slow. A least-squares no
 conditioned goes to the fast kernel with all that lies below it.
 """
 
+import math
 from typing import Protocol
 
 import numpy as np
@@ -19,6 +20,7 @@ from ._node import Node
 
 # Work is counted in units of about a nanosecond, so that a search repeats exactly.
 _WORK_PER_NODE = 200_000
+_HOPELESS = 1e12  # models: the kernel would take a quarter of an hour to list them
 _MAX_JOINT_EXITS = 300  # past this many free terms, bounding by their widths costs too much
 
 
@@ -68,6 +70,17 @@ class Tree:
         for item in self.stack:
             nodes += [item] if isinstance(item, Node) else item.open_nodes()
         return list(filter(self._is_live, nodes))
+
+    def is_hopeless(self) -> bool:
+        """Whether some node has far too many models, and far too many columns for any bound."""
+        if not self._squares.is_saturated:
+            return False
+        for node in self.open_nodes():
+            n_free, live = int(node.free.sum()), (node.bounds < self.goal.pool.limits).nonzero()[0]
+            n_more = min(int(live[-1] - node.fixed.sum()), n_free // 2)
+            if n_free > 1.5 * self._squares.rank and math.comb(n_free, max(n_more, 0)) > _HOPELESS:
+                return True
+        return False
 
     def _resume(self, run: Run, budget: int) -> None:
         """Let a kernel go on, and put what it leaves back on the stack."""

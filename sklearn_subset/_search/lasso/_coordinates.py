@@ -12,7 +12,7 @@ from ..._families._loss import Loss, Observations
 from ..._models._fits import Coefficients
 from ..._problem._columns import moments, transposed
 from ..._problem._design import Design, LeastSquaresDesign
-from ..._tolerances import FLAT
+from ..._problem._spreads import about_the_mean, inverse_roots
 from ..._typing import Floats, Ints, Mask, Matrix
 from ._descent import Table, gather
 
@@ -212,35 +212,21 @@ class Coordinates:
     def _whiten(self, terms: Ints, members: Ints, standardize: bool) -> None:
         stored, width = self.stored, members.shape[1]
         products = stored.products(members)
-        whitening, ranks = _inverse_roots(products)
+        mean = stored.mean_length[members]
+        whitening, ranks = inverse_roots(about_the_mean(products, mean))
         self.ranks[terms] = ranks
         if not standardize:
             whitening = np.eye(width) / stored.scale[members][:, None]
             longest = np.linalg.eigvalsh(whitening @ products @ whitening)[:, -1]
             self.spreads[terms] = np.where(ranks > 0, longest, 1) ** -0.5
             whitening *= self.spreads[terms, None, None] * stored.varies[members][:, None]
-        elif stored.mean_length.any():
-            mean = stored.mean_length[members]
-            centred, centred_ranks = _inverse_roots(products - mean[:, :, None] * mean[:, None])
-            # Columns that span the constant have no centred form, so their mean counts too.
-            is_centred = centred_ranks == ranks
-            whitening[is_centred] = centred[is_centred]
+        elif mean.any():
             self._reach[terms] = np.hypot(
                 1, np.linalg.norm(whitening @ mean[..., None], axis=(1, 2))
             )
         self._whitening[self._firsts[terms, None] + np.arange(width**2)] = whitening.reshape(
             len(terms), -1
         )
-
-
-def _inverse_roots(products: Floats) -> tuple[Floats, Ints]:
-    """Return for each S a T that makes T S T' diagonal, of ones and zeros; and its rank."""
-    squares = products.diagonal(axis1=1, axis2=2)
-    scale = (squares > 0) / np.sqrt(np.where(squares > 0, squares, 1))
-    values, vectors = np.linalg.eigh(products * scale[:, None] * scale[:, :, None])
-    is_kept = values > FLAT * products.shape[1]
-    lengths = np.sqrt(np.where(is_kept, values, np.inf))
-    return vectors.mT * scale[:, None] / lengths[:, :, None], is_kept.sum(axis=1)
 
 
 def _products(part: Part, members: Ints) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._checks import check_integer, check_number
+from ..._checks import check_integer, check_number, falling
 from ..._criteria._criterion import Criterion
 from ..._criteria._sample import Sample
 from ..._models._fits import LassoFits
@@ -32,7 +32,7 @@ class LassoOptions(NamedTuple):
 
     @property
     def gammas(self) -> Floats:
-        return _falling("gamma", self.gamma, 1)
+        return falling("gamma", self.gamma, 1)
 
     @property
     def has_own_grid(self) -> bool:
@@ -41,7 +41,7 @@ class LassoOptions(NamedTuple):
     def check(self, sizes: Sizes) -> None:
         self.penalty.check()
         if self.has_own_grid:
-            _falling("alphas", self.alphas)
+            falling("alphas", self.alphas)
         else:
             check_integer("alphas", self.alphas, 1)
         if self.alpha is not None:
@@ -104,7 +104,7 @@ class LassoSearch(Search):
         lasso = make_lasso(self.design, options.penalty)
         n_refits = sys.maxsize * self._needs_refits
         grid = (
-            _falling("alphas", options.alphas)
+            falling("alphas", options.alphas)
             if options.has_own_grid
             else lasso.grid(options.alphas)
         )
@@ -196,24 +196,6 @@ def _require_a_size(sizes: Ints, bounds: Bounds) -> None:
             f"min_features={bounds.min_size}, but no alpha gives from that many terms to "
             f"{bounds.max_size}. Widen the range or give more alphas."
         )
-
-
-def _falling(name: str, values: Any, high: float = np.inf) -> Floats:
-    if (
-        isinstance(values, np.ndarray)
-        and values.dtype.kind == "f"
-        and values.ndim == 1
-        and len(values)
-    ):
-        check_number(name, float(values.min()), high)
-        check_number(name, float(values.max()), high)
-        return np.unique(values.astype(np.float64))[::-1]
-    values = list(values) if np.ndim(values) else [values]
-    if not values:
-        raise ValueError(f"{name} must not be empty.")
-    for value in values:
-        check_number(name, value, high)
-    return np.array(sorted(set(values), reverse=True), dtype=np.float64)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The exact search with a ridge term."""

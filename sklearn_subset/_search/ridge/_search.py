@@ -1,0 +1,173 @@
+"""Best subset selection with a ridge, or with a list of them to tune."""
+
+import time
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ..._criteria._sample import Sample
+from ..._data._dask import is_lazy
+from ..._models import make_model
+from ..._models._fits import Fits
+from ..._models._model import Model
+from ..._problem._design import Design
+from ..._typing import Floats, Mask
+from ..._validation._fold import Fold
+from .._bounds import Bounds, Sizes
+from .._dispersion import measure
+from .._search import SIZE, Candidates, Found, Plan, Search, Settings
+from ..exact._explorer import FEW_TERMS
+from ..exact._prover import Prover
+from ..exact._search import ExactOptions, ExactSearch
+from ._diagonal import residual_squares, with_ridge
+from ._prover import RidgeProver
+from ._whitened import Whitened
+from ._working_set import WorkingSet
+
+# The least-squares kernel is the quicker up to so many columns: with few rows, and with many.
+_KERNEL_COLUMNS = 200, 1000
+
+
+def working_set_for(design: Design) -> WorkingSet | None:
+    """Return one, unless the ridge is better put on the least-squares kernel's diagonal."""
+    n_columns = len(design.terms.columns)
+    if design.family.is_least_squares:
+        if is_lazy(design.X) or n_columns <= _KERNEL_COLUMNS[len(design.rows) > 2 * n_columns]:
+            return None
+    elif design.loss.canonical is None:
+        raise ValueError(
+            "ridge is for least squares, two classes, and the Poisson and Gamma families; this "
+            f"model is {design.family.name}. LassoRefit has a ridge for every family: l1_ratio."
+        )
+    return WorkingSet(Whitened(design))
+
+
+class RidgeSearch(ExactSearch):
+    """The exact search for one ridge. The deviances of its path are the penalised ones."""
+
+    def __init__(
+        self,
+        design: Design,
+        sizes: Sizes,
+        options: ExactOptions,
+        ridge: float,
+        working: WorkingSet | None,
+        deadline: float | None = None,
+    ) -> None:
+        self.ridge, self._working, self._whole = ridge, working, design
+        if working is not None and options.criterion != "cp":  # which needs the full fit
+            is_cheap = not (design.family.is_least_squares or design.rows.is_wide)
+            design = design if is_cheap else working.whitened.unreduced()
+        super().__init__(design, sizes, options, deadline)
+
+    @cached_property
+    def model(self) -> Model:
+        """The model without a ridge."""
+        return make_model(self._whole)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return measure(self.design) if self.design is self._whole else Sample.of(self.design)
+
+    def conclude(self, found: Found) -> Found:
+        found = super().conclude(found)
+        path = replace(found.path, plain_deviance=self._plain_deviance(found.path.fits))
+        return found._replace(path=path, setting={"ridge": self.ridge})
+
+    @property
+    def _are_all_sizes_cheap(self) -> bool:
+        is_compiled = self._working is None and self._augmented.squares.reduced.gram is not None
+        return is_compiled and len(self.design.terms) <= FEW_TERMS
+
+    @cached_property
+    def _augmented(self) -> Design:
+        return with_ridge(self.design, self.ridge)
+
+    def _new_prover(self, max_size: int) -> Any:
+        ranking, effort = self.ranking(self.options.criterion), self.options.effort
+        if self._working is None:
+            return Prover(self._augmented, max_size, ranking, effort)
+        return RidgeProver(self.design, self._working, self.ridge, max_size, ranking, effort)
+
+    def _complete_path(self, chosen: Mask, is_given: bool = False) -> bool:
+        return self._working is None and super()._complete_path(chosen, is_given)
+
+    def _plain_deviance(self, fits: Fits) -> Floats:
+        if self._working is not None:
+            return np.array(
+                [self._working.fit(model, self.ridge).deviance for model in fits.models]
+            )
+        return residual_squares(self.design, fits.coefs)
+
+
+class TunedRidgeSearch(Search):
+    """Its candidates are each size with each ridge."""
+
+    def __init__(self, design: Design, sizes: Sizes, options: ExactOptions, ridges: Floats) -> None:
+        self._options, self._ridges, self._design = options, ridges, design
+        self._working = working_set_for(design) if ridges[0] else None
+        self._chosen = self._search_for(ridges[0], sizes, None)
+        super().__init__(self._chosen.design, sizes)
+
+    @property
+    def model(self) -> Model:
+        return self._chosen.model
+
+    @property
+    def sample(self) -> Sample:
+        return self._chosen.sample
+
+    def at(self, settings: Settings, index: int = 0) -> Found:
+        ridge = float(settings["ridge"][index])
+        self._chosen = self._search_for(ridge, self.sizes, self._chosen.deadline)
+        return self._chosen.at(settings, index)
+
+    def conclude(self, found: Found) -> Found:
+        found = self._chosen.conclude(found)
+        return found._replace(setting=found.setting or {"ridge": 0.0})
+
+    def plan(self) -> Plan:
+        bounds = self.bounds
+        if self.sizes.n_features_to_select is None:
+            bounds = self.sizes.capped_bounds(self.problem)
+        options = self._options._replace(n_jobs=1, verbose=0)
+        search = partial(_search_fold, bounds, options, self._ridges)
+        return Plan(search, self.design.family.is_least_squares, self._chosen.deadline)
+
+    def _search_for(self, ridge: float, sizes: Sizes, deadline: float | None) -> ExactSearch:
+        return search_for(self._design, sizes, self._options, ridge, self._working, deadline)
+
+
+def search_for(
+    design: Design,
+    sizes: Sizes,
+    options: ExactOptions,
+    ridge: float,
+    working: WorkingSet | None,
+    deadline: float | None = None,
+) -> ExactSearch:
+    if not ridge:
+        return ExactSearch(design, sizes, options, deadline)
+    return RidgeSearch(design, sizes, options, float(ridge), working, deadline)
+
+
+def _search_fold(
+    bounds: Bounds, options: ExactOptions, ridges: Floats, fold: Fold, deadline: float
+) -> Candidates:
+    """Go from the largest ridge, which is the easiest, and hand its working set to the next."""
+    design, parts = fold.problem, []
+    assert isinstance(design, Design)
+    working = working_set_for(design) if ridges[0] else None
+    for i, ridge in enumerate(ridges):
+        share = time.time() + (deadline - time.time()) / (len(ridges) - i)
+        parts.append(search_for(design, Sizes(), options, ridge, working, share).candidates(bounds))
+    sizes = np.concatenate([part.keys for part in parts])
+    places = np.arange(len(ridges)).repeat([len(part.keys) for part in parts])
+    keys = sizes * len(ridges) + places
+    order, fits = keys.argsort(), Fits.stacked([part.subsets for part in parts])  # type: ignore[misc]
+    settings = {SIZE: sizes[order], "ridge": ridges[places[order]]}
+    return Candidates(
+        fits.take(order), keys[order], settings, all(part.is_finished for part in parts)
+    )
