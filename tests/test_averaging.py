@@ -332,6 +332,21 @@ def test_a_copy_doubles_the_odds_of_its_term_and_is_noted(is_factor):
     assert "copies" not in str(alone.summary()) + str(summed.summary())
 
 
+@pytest.mark.parametrize("max_models", [1, 2, 3, 4])
+def test_models_that_are_not_listed_do_not_count_towards_max_models(max_models):
+    X, y = data.simple()
+    subsets = [[j for j in range(5) if code >> j & 1] for code in range(32)]
+    aic = np.array([sm.OLS(y, np.c_[np.ones(len(y)), X[:, own]]).fit().aic for own in subsets])
+    delta = np.sort(aic)[2:4].mean() - aic.min()
+    padded = np.column_stack([X, np.ones((len(y), 2))])
+    model = averager(criterion="aic", delta=delta, max_models=max_models, hierarchy={1: [5]})
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model.fit(padded, y)
+    assert model.is_complete_ == (max_models >= 3) == (not caught)
+    assert_allclose(model.differences_, (np.sort(aic) - aic.min())[:3][:max_models], atol=1e-9)
+
+
 @pytest.mark.parametrize(("criterion", "heading"), [("aicc", "aicc"), ("auto", "qbic")])
 def test_the_summary_reports_overdispersion(criterion, heading):
     X, y = simulate("negative_binomial")

@@ -47,11 +47,24 @@ class RivalSearch(ExactSearch):
 
     def rivals(self, criterion: Criterion, found: Found) -> Rivals:
         """Refit the list, given the answer to the last question."""
+        rivals, is_crowded = self._list(criterion, found)
+        while is_crowded and self._proof.doubt in (None, Doubt.CAP):
+            # Models that are not listed took seats, and may have kept out some that belong.
+            self.options = self.options._replace(n_winners=2 * self.options.n_winners)
+            del self._prover
+            self._proof = Proof()
+            found = self.best_by(criterion, found.bounds)
+            if self._proof.doubt == Doubt.TIME:
+                return rivals._replace(proof=self._proof)
+            rivals, is_crowded = self._list(criterion, found)
+        return rivals
+
+    def _list(self, criterion: Criterion, found: Found) -> tuple[Rivals, bool]:
+        """Also say whether the seats ran out before the list was seen to be too long."""
         prover = self._prover
         if self._proof.doubt == Doubt.TIME:
             prover.visit_neighbours(self._last_deadline)
         models, prices = prover.winners()
-        has_overflowed = len(models) > self.max_models
         if not len(models):  # the criterion is infinite for all
             raise ValueError(
                 f"criterion={criterion.name!r} is not defined for any allowed model with only "
@@ -67,10 +80,12 @@ class RivalSearch(ExactSearch):
         best, tie = scores[rows].min(), criterion.tolerance(scores.min())
         if best > scores.min() + tie:  # the margin was measured from a model that is not listed
             self._note(Proof(doubt=Doubt.PADDING))
-        rows = rows[scores[rows] <= best + self.delta + tie][: self.max_models]
+        rows = rows[scores[rows] <= best + self.delta + tie]
+        has_overflowed, rows = len(rows) > self.max_models, rows[: self.max_models]
         if self._is_capped(found.bounds):
             self._note(Proof(doubt=Doubt.CAP))
-        return Rivals(fits.take(rows), scores[rows] - best, self._proof, has_overflowed)
+        rivals = Rivals(fits.take(rows), scores[rows] - best, self._proof, has_overflowed)
+        return rivals, len(models) >= self.options.n_winners and not has_overflowed
 
     def _check_memory(self, models: Mask) -> None:
         n_columns = int(self.design.terms.widths[models.any(axis=0)].sum())
