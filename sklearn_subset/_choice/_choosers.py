@@ -30,9 +30,14 @@ class Choice:
     n_splits: int | None = None
     n_se: float = 0.0
     is_paired: bool = False
-    setting: dict[str, float] | None = None  # the lasso's alpha and gamma
+    setting: dict[str, float] | None = None  # the lasso's alpha and gamma, or the ridge
     gap: float | None = None  # None unless the search was exact
     doubt: str | None = None  # why an exact search has no proof
+
+    @property
+    def is_shrunk(self) -> bool:
+        setting = self.setting or {}
+        return bool(setting.get("gamma") or setting.get("ridge"))
 
 
 class Decision(NamedTuple):

@@ -273,6 +273,8 @@ class ModelAverage(MetaEstimatorMixin, FamilyPredictor):
                 f"exact search can list every close model; got {template!r}."
             )
         template._check_parameters()
+        if template._ridges.any():
+            raise ValueError("The estimator has a ridge, but the weights need unpenalised fits.")
         if template.criterion in _NOT_LIKELIHOODS:
             raise ValueError(
                 f"The estimator has criterion={template.criterion!r}, but the weights need one on "

@@ -142,7 +142,7 @@ def _list_terms(path: SubsetPath, row: int, shown: np.ndarray) -> str:
 def _explain(estimates: Estimates, choice: Choice) -> tuple[Estimates, list[str]]:
     """Return the estimates with the errors that apply to them, and what to say of those."""
     errors, sample = estimates.errors, estimates.details.fits.sample
-    if choice.setting and choice.setting["gamma"]:
+    if choice.is_shrunk:
         columns = np.union1d(errors.columns, np.atleast_2d(estimates.coefs).nonzero()[1])
         missing = np.full((len(columns) + sample.fit_intercept) * sample.n_predictors, np.nan)
         errors = replace(errors, columns=columns, standard_errors=missing, covariance=None)

@@ -71,7 +71,9 @@ def describe_choice(choice: Choice, path: SubsetPath) -> str:
     else:
         reason = f"the {choice.by} was given"
     if choice.setting:
-        reason += " (alpha = {alpha:.4g}, gamma = {gamma:g})".format(**choice.setting)
+        reason += (
+            f" ({', '.join(f'{name} = {value:.4g}' for name, value in choice.setting.items())})"
+        )
     return reason
 
 
