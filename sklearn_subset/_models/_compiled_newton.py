@@ -13,6 +13,7 @@ from .._families._loss import Canonical
 from .._jit import helper, inlined, kernel
 from .._tolerances import EPS, NEGLIGIBLE, TRUSTED_SHARE
 from .._typing import Floats, Ints
+from ._vectors import add_multiple, copy, dot
 
 # The rows of Workspace.rows: the predictor, a step's effect on it, and the point being tried; and
 # there, the score, the curvature, half the deviance, and the share of the curvature that is lost
@@ -59,26 +60,6 @@ def make_workspace(n_columns: int, n_rows: int) -> Workspace:
         np.empty((N_VECTORS, n_columns + 3)),
         np.zeros(N_SUMS),
     )
-
-
-@helper
-def dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@helper
-def add_multiple(target: Floats, factor: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += factor * source[i]
-
-
-@helper
-def copy(target: Floats, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] = source[i]
 
 
 # The library's exp and log1p take one value at a time. These vectorise, and are five times faster.

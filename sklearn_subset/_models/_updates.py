@@ -5,7 +5,6 @@ basis vector. For a column j outside the model it holds Q'z_j. For one inside it
 T with Z_A T = Q. A column enters by adding a row, and leaves by a reflection that frees the last
 one. doc/theory.rst derives the updates and the lasso's homotopy.
 
-These kernels share a file because numba's cache does not notice a change to a callee elsewhere.
 Each one that loops returns after `budget` moves, or when it needs more rows, and can be resumed.
 """
 
@@ -16,6 +15,7 @@ import numpy as np
 from .._jit import helper, kernel
 from .._tolerances import EPS, MAX_INFLATION, MOVE_TIE, STALE
 from .._typing import Floats, Ints, Mask
+from ._vectors import add_multiple, dot
 
 # The entries of State.counts: the rows in use, the exits since the fit was rebuilt, the fits kept.
 RANK, AGE, N_RECORDED, N_COUNTS = range(4)
@@ -102,20 +102,6 @@ class Homotopy(NamedTuple):
 
 
 @helper
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@helper
-def _add_multiple(target: Floats, factor: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += factor * source[i]
-
-
-@helper
 def _combine(weights: Floats, rows: Floats, n_rows: int, out: Floats) -> None:
     """Set `out` to the weighted sum of the first rows, four at a time to spare loads of `out`."""
     for i in range(len(out)):
@@ -126,7 +112,7 @@ def _combine(weights: Floats, rows: Floats, n_rows: int, out: Floats) -> None:
         for i in range(len(out)):
             out[i] += wa * a[i] + wb * b[i] + wc * c[i] + wd * d[i]
     for r in range(n_rows - n_rows % 4, n_rows):
-        _add_multiple(out, weights[r], rows[r])
+        add_multiple(out, weights[r], rows[r])
 
 
 @helper
@@ -136,7 +122,7 @@ def _load_column(source: Source, j: int, out: Floats) -> None:
     if not source.dense.size:
         for entry in range(source.indptr[j], source.indptr[j + 1]):
             out[source.indices[entry]] = source.data[entry]
-        _add_multiple(out, -_dot(out, source.unit_constant), source.unit_constant)
+        add_multiple(out, -dot(out, source.unit_constant), source.unit_constant)
 
 
 @helper
@@ -146,8 +132,8 @@ def _residualise(source: Source, state: State, j: int) -> float:
     _load_column(source, j, column)
     for _ in range(2):  # twice is enough, and once if little has cancelled
         for r in range(state.counts[RANK]):
-            _add_multiple(column, -_dot(column, state.basis[r]), state.basis[r])
-        length = _dot(column, column)
+            add_multiple(column, -dot(column, state.basis[r]), state.basis[r])
+        length = dot(column, column)
         if length > 0.25:
             break
     return length
@@ -170,14 +156,14 @@ def _refresh_values(source: Source, state: State) -> None:
     """Recompute the products with a residual that has shrunk, and so cost them their digits."""
     residual, products = state.residual, state.product[: len(state.value)]
     if len(source.unit_constant):
-        _add_multiple(residual, -_dot(residual, source.unit_constant), source.unit_constant)
+        add_multiple(residual, -dot(residual, source.unit_constant), source.unit_constant)
     for r in range(state.counts[RANK]):
-        _add_multiple(residual, -_dot(residual, state.basis[r]), state.basis[r])
+        add_multiple(residual, -dot(residual, state.basis[r]), state.basis[r])
     _multiply(source, residual, products)
     for j in range(len(products)):
         if not state.active[j]:
             state.value[j] = products[j]
-    state.sums[RSS] = state.sums[PEAK_RSS] = _dot(residual, residual)
+    state.sums[RSS] = state.sums[PEAK_RSS] = dot(residual, residual)
 
 
 @helper
@@ -202,7 +188,7 @@ def _refresh(source: Source, state: State) -> None:
             norm[j] = 0.0
         elif not source.gram.size:
             norm[j] = _residualise(source, state, j)
-            state.value[j] = _dot(state.column, state.residual)
+            state.value[j] = dot(state.column, state.residual)
         peak_norm[j] = norm[j]
 
 
@@ -218,8 +204,8 @@ def _account(source: Source, state: State, row: int, sign: float) -> None:
     if source.gram.size:
         state.sums[RSS] -= sign * along * along
     else:
-        _add_multiple(state.residual, -sign * along, state.basis[row])
-        state.sums[RSS] = _dot(state.residual, state.residual)
+        add_multiple(state.residual, -sign * along, state.basis[row])
+        state.sums[RSS] = dot(state.residual, state.residual)
         state.sums[PEAK_RSS] = max(state.sums[PEAK_RSS], state.sums[RSS])
         if state.sums[RSS] < STALE * state.sums[PEAK_RSS]:
             _refresh_values(source, state)
@@ -260,7 +246,7 @@ def _enter(source: Source, state: State, j: int) -> None:
         _multiply(source, direction, products)
         for i in range(len(row)):
             row[i] = row[i] if active[i] else products[i]
-        state.projection[rank, 0] = _dot(direction, state.residual)
+        state.projection[rank, 0] = dot(direction, state.residual)
     row[j], active[j] = scale, True
     state.value[j] = state.norm[j] = state.peak_norm[j] = 0.0
     state.counts[RANK] = rank + 1
@@ -273,7 +259,7 @@ def _reflect(matrix: Floats, state: State, rank: int, scale: float) -> None:
     product = state.product[: matrix.shape[1]]
     _combine(state.weights, matrix, rank, product)
     for r in range(rank):
-        _add_multiple(matrix[r], -scale * state.weights[r], product)
+        add_multiple(matrix[r], -scale * state.weights[r], product)
 
 
 @helper
@@ -283,7 +269,7 @@ def _leave(source: Source, state: State, j: int) -> None:
     last = rank - 1
     for r in range(rank):
         mirror[r] = rows[r, j]
-    length = np.sqrt(_dot(mirror[:rank], mirror))
+    length = np.sqrt(dot(mirror[:rank], mirror))
     length = length if mirror[last] >= 0 else -length
     mirror[last] += length
     for matrix in (rows, state.basis, state.projection):
@@ -297,7 +283,7 @@ def _leave(source: Source, state: State, j: int) -> None:
         column, matrix = state.column, state.basis
         _load_column(source, j, column)
     for r in range(last):
-        rows[r, j] = _dot(column, matrix[r])
+        rows[r, j] = dot(column, matrix[r])
     rows[last, j], state.active[j] = -1.0 / length, False
     state.value[j] = state.norm[j] = state.peak_norm[j] = 0.0
     state.counts[RANK] = last
@@ -364,7 +350,7 @@ def visit(source: Source, state: State, targets: Mask, record: Record, budget: i
 def _rss_after_entry(source: Source, state: State, j: int) -> float:
     """Find it from the residuals, where subtracting the gain would leave no digits."""
     length = _residualise(source, state, j)
-    share, total = _dot(state.column, state.residual) / length, 0.0
+    share, total = dot(state.column, state.residual) / length, 0.0
     for i in range(len(state.column)):
         left = state.residual[i] - share * state.column[i]
         total += left * left
@@ -442,7 +428,7 @@ def _term_effect(
         entries = state.rows[r, first:end]
         for i in range(1, width):
             factor = entries[i] if state.active[first + i] else -entries[i]
-            _add_multiple(block[i, :i], factor, entries)
+            add_multiple(block[i, :i], factor, entries)
     change, count = 0.0, 0
     for i in range(width):
         if source.varies[first + i]:
@@ -542,7 +528,7 @@ def follow(
             _record(state, record)
             for entry in range(record.starts[index], record.starts[index + 1]):
                 path.shrunk[entry] = record.coefs[entry] - at * path.slope[record.columns[entry]]
-            path.excess[index] = at * at * _dot(path.pull, path.slope)
+            path.excess[index] = at * at * dot(path.pull, path.slope)
 
         state.sums[LEVEL] = level
         if state.active[j]:
@@ -551,10 +537,10 @@ def follow(
             rank = state.counts[RANK]
             if state.sums[PEAK_INFLATION] < 1 / STALE:
                 row, path.slope[j] = state.rows[rank], pull
-                _add_multiple(path.slope, -_dot(row, path.pull) - pull / row[j], row)
+                add_multiple(path.slope, -dot(row, path.pull) - pull / row[j], row)
             else:  # near twins would make that update cancel
                 for r in range(rank):
-                    state.weights[r] = _dot(state.rows[r], path.pull)
+                    state.weights[r] = dot(state.rows[r], path.pull)
                 _combine(state.weights, state.rows, rank, path.slope)
         else:
             pull = path.penalty[j] if state.value[j] > 0 else -path.penalty[j]
@@ -562,5 +548,5 @@ def follow(
             if state.active[j]:
                 row = state.rows[state.counts[RANK] - 1]
                 path.pull[j], path.slope[j] = pull, 0.0
-                _add_multiple(path.slope, _dot(row, path.pull), row)
+                add_multiple(path.slope, dot(row, path.pull), row)
     return False

@@ -71,9 +71,8 @@ def describe_choice(choice: Choice, path: SubsetPath) -> str:
     else:
         reason = f"the {choice.by} was given"
     if choice.setting:
-        reason += (
-            f" ({', '.join(f'{name} = {value:.4g}' for name, value in choice.setting.items())})"
-        )
+        values = [f"{name} = {value:.4g}" for name, value in choice.setting.items()]
+        reason += f" ({', '.join(values)})"
     return reason
 
 

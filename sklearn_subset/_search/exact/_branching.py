@@ -7,8 +7,6 @@ rank-1 update of A, and dropping it is the same update of H.
 A node's models are sorted into slots by their number of terms. A slot is live while the node's
 lower bound for it is below the pool's limit. Both are prices: the loss, with a penalty on its
 coefficients.
-
-These kernels share a file because numba's cache does not notice a change to a callee elsewhere.
 """
 
 from typing import NamedTuple

@@ -20,13 +20,11 @@ from ..._models._compiled_newton import (
     WORK,
     Stop,
     Workspace,
-    add_multiple,
-    copy,
     descend,
-    dot,
     factorise,
     solve_lower,
 )
+from ..._models._vectors import add_multiple, copy, dot
 from ..._typing import Floats, Ints, Mask
 from ._branching import DROPPED, FIXED, FREE
 

@@ -79,7 +79,10 @@ class ExactSearch(Search):
     ) -> None:
         super().__init__(design, sizes)
         self.options = options
-        self.deadline = _start_clock(options.seconds) if deadline is None else deadline
+        if deadline is None:  # compiling the search does not count
+            self._load_kernels()
+            deadline = time.time() + options.seconds
+        self.deadline = deadline
         self._proof = Proof()  # the weakest of those that the choice rests on
         self._last_question: tuple[Criterion, Bounds, Winner | None] | None = None
 
@@ -167,6 +170,15 @@ class ExactSearch(Search):
         is_compiled = design.family.is_least_squares and design.squares.reduced.gram is not None
         return is_compiled and len(design.terms) <= FEW_TERMS
 
+    def _load_kernels(self) -> None:
+        design = self.design
+        is_canonical = not design.family.is_least_squares and design.loss.canonical is not None
+        if is_canonical:
+            _load_glm()
+        if not is_canonical or len(design.terms) > FEW_TERMS:  # which parabolas then need
+            # A long limit can spare the second that the walks take.
+            _load_least_squares(with_walk=self.options.seconds < 10)
+
     def _new_prover(self, max_size: int) -> Prover:
         return Prover(
             self.design, max_size, self.ranking(self.options.criterion), self.options.effort
@@ -235,20 +247,21 @@ def _search_fold(bounds: Bounds, options: ExactOptions, fold: Fold, deadline: fl
     return ExactSearch(fold.problem, Sizes(), options, deadline).candidates(bounds)
 
 
-def _start_clock(seconds: float) -> float:
-    """Return the time at which to stop. Compiling the search does not count."""
-    _load_kernels(with_walk=seconds < 10)  # a long limit can spare the second that this takes
-    return time.time() + seconds
+def toy_design(**options: Any) -> Design:
+    """Return a small problem, to compile kernels on."""
+    table = np.random.default_rng(0).random((8, 3))
+    return read_design(table[:, 1:], table[:, 0], None, ModelOptions(**options))[0]
 
 
 @cache
-def _load_kernels(*, with_walk: bool) -> None:
-    table = np.random.default_rng(0).standard_normal((8, 3))
-    prover = Prover(
-        read_design(table[:, 1:], table[:, 0], None, ModelOptions())[0], 2, None, Effort()
-    )
+def _load_glm() -> None:
+    Prover(toy_design(family="gamma"), 2, None, Effort()).prove_sizes(0, 2, np.inf)
+
+
+@cache
+def _load_least_squares(*, with_walk: bool) -> None:
+    prover = Prover(toy_design(), 2, None, Effort())
     prover.prove_sizes(0, 2, np.inf)
     if with_walk:
         prover.warm_start(2, np.inf)
-        grouped = read_design(table[:, 1:], table[:, 0], None, ModelOptions(feature_groups=[0, 0]))
-        Prover(grouped[0], 1, None, Effort()).warm_start(1, np.inf)
+        Prover(toy_design(feature_groups=[0, 0]), 1, None, Effort()).warm_start(1, np.inf)

@@ -6,8 +6,6 @@ some earlier point, which only steers. doc/theory.rst describes the method.
 
 There are n rows, p columns and then the intercept's, G groups, and K linear predictors. The
 coefficient of column j in predictor k is number j K + k, of U. A working set has w of them.
-
-These kernels share a file because numba's cache does not notice a change to a callee elsewhere.
 """
 
 from typing import NamedTuple
@@ -15,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._jit import helper, kernel
+from ..._models._vectors import add_multiple, dot
 from ..._tolerances import EPS
 from ..._typing import Floats, Ints, Mask
 
@@ -108,20 +107,6 @@ class Curvature(NamedTuple):
 
 
 @helper
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@helper
-def _add_multiple(target: Floats, factor: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += factor * source[i]
-
-
-@helper
 def _fill(target: Floats, value: float) -> None:
     for i in range(len(target)):
         target[i] = value
@@ -180,7 +165,7 @@ def _multiply(table: Table, columns: Ints, vectors: Floats, out: Floats) -> None
             out[columns[at + 3] * n_vectors + k] = with_d
     for j in columns[n_blocked:]:
         for k in range(n_vectors):
-            total = _dot(dense[j], vectors[k]) if dense.size else 0.0
+            total = dot(dense[j], vectors[k]) if dense.size else 0.0
             if not dense.size:
                 for entry in range(table.indptr[j], table.indptr[j + 1]):
                     total += table.data[entry] * vectors[k, table.indices[entry]]
@@ -207,7 +192,7 @@ def _combine(table: Table, columns: Ints, amounts: Floats, out: Floats) -> None:
         for k in range(n_vectors):
             amount = amounts[j * n_vectors + k]
             if dense.size:
-                _add_multiple(out[k], amount, dense[j])
+                add_multiple(out[k], amount, dense[j])
             else:
                 for entry in range(table.indptr[j], table.indptr[j + 1]):
                     out[k, table.indices[entry]] += amount * table.data[entry]
@@ -221,7 +206,7 @@ def _find_pulls(table: Table, state: State, groups: Ints) -> None:
     n_columns = _list_columns(table, groups, state.columns)
     _multiply(table, state.columns[:n_columns], score, raw)
     for k in range(n_classes):
-        total = _dot(table.constant, score[k])
+        total = dot(table.constant, score[k])
         raw[len(raw) - n_classes + k] = 0.0
         for g in groups:
             entry = table.whitening_starts[g]
@@ -267,7 +252,7 @@ def gather(table: Table, groups: Ints, out: Floats) -> None:
             for j in range(table.starts[g], table.starts[g + 1]):
                 share, shift = table.whitening[entry], table.shift[j]
                 if j == len(table.dense):
-                    _add_multiple(target, share, table.constant)
+                    add_multiple(target, share, table.constant)
                 else:
                     column = table.dense[j]
                     for i in range(len(target)):
@@ -380,7 +365,7 @@ def _solve_lower(curvature: Curvature, vector: Floats) -> None:
             vector[i] /= factor[0, i]
         else:
             vector[i] /= factor[i, i]
-            _add_multiple(vector[i + 1 :], -vector[i], factor[i, i + 1 : size])
+            add_multiple(vector[i + 1 :], -vector[i], factor[i, i + 1 : size])
 
 
 @helper
@@ -390,7 +375,7 @@ def _solve_upper(curvature: Curvature, vector: Floats) -> None:
         if _is_diagonal(curvature):
             vector[i] /= factor[0, i]
         else:
-            vector[i] = (vector[i] - _dot(vector[i + 1 :], factor[i, i + 1 : size])) / factor[i, i]
+            vector[i] = (vector[i] - dot(vector[i + 1 :], factor[i, i + 1 : size])) / factor[i, i]
 
 
 @helper
@@ -452,7 +437,7 @@ def _append(table: Table, target: Target, state: State, curvature: Curvature, g:
         for i in range(row):
             factor[i, row] = column[i]
         least = curvature.damping * max(curvature.across[g, 0], curvature.usual)
-        factor[row, row] = np.sqrt(max(column[row] - _dot(column[:row], column[:row]), least))
+        factor[row, row] = np.sqrt(max(column[row] - dot(column[:row], column[:row]), least))
 
 
 @helper
@@ -499,7 +484,7 @@ def _rescale(
             own, across = curvature.across[g, 0], curvature.across[g, 1]
             size = _length(state.vectors[COEF], first, last)
             share = np.sqrt((own + across) * size / (own * size + l1))
-            along = _dot(part, unit[first:last]) * (1 - share)
+            along = dot(part, unit[first:last]) * (1 - share)
             for i in range(len(part)):
                 part[i] = share * part[i] + along * unit[first + i]
         row += last - first
@@ -519,8 +504,8 @@ def _solve(table: Table, target: Target, state: State, curvature: Curvature) -> 
     oldest = max(n_pairs - MEMORY, 0)
     for pair in range(n_pairs - 1, oldest - 1, -1):
         at = pair % MEMORY
-        shares[1, at] = shares[0, at] * _dot(vector, steps[at])
-        _add_multiple(vector, -shares[1, at], falls[at])
+        shares[1, at] = shares[0, at] * dot(vector, steps[at])
+        add_multiple(vector, -shares[1, at], falls[at])
     _rescale(table, target, state, curvature, vector)
     _solve_lower(curvature, vector)
     _solve_upper(curvature, vector)
@@ -529,7 +514,7 @@ def _solve(table: Table, target: Target, state: State, curvature: Curvature) -> 
         vector[i] *= state.sums[SCALE]
     for pair in range(oldest, n_pairs):
         at = pair % MEMORY
-        _add_multiple(vector, shares[1, at] - shares[0, at] * _dot(vector, falls[at]), steps[at])
+        add_multiple(vector, shares[1, at] - shares[0, at] * dot(vector, falls[at]), steps[at])
 
 
 @helper
@@ -542,12 +527,12 @@ def _remember(state: State, curvature: Curvature) -> None:
         u = curvature.order[i]
         step[i] = state.sums[LENGTH] * state.vectors[STEP, u]
         fall[i] = before[i] - state.vectors[RESIDUAL, u]
-    bend = _dot(step, fall)
+    bend = dot(step, fall)
     if not bend > 0:
         state.counts[N_PAIRS] = 0
         return
     if not state.counts[N_PAIRS]:
-        misjudged = state.sums[LENGTH] * _dot(step, before) / bend
+        misjudged = state.sums[LENGTH] * dot(step, before) / bend
         state.sums[SCALE] *= min(max(misjudged, 0.1), 4.0)
     curvature.shares[0, at] = 1 / bend
     state.counts[N_PAIRS] += 1

@@ -20,11 +20,9 @@ from ..._models._compiled_newton import (
     TRIAL,
     WORK,
     Workspace,
-    add_multiple,
-    copy,
-    dot,
     evaluate,
 )
+from ..._models._vectors import add_multiple, copy, dot
 from ..._tolerances import EPS
 from ..._typing import Floats, Ints, Mask
 from ..exact._branching import DROPPED, FIXED, FREE
@@ -58,7 +56,7 @@ class Nodes(NamedTuple):
     fates: np.ndarray  # (capacity, T), of int8
     points: Floats  # (capacity, M + 1)
     bounds: Floats  # (capacity,)
-    count: Ints  # (1,)
+    height: Ints  # (1,): how many there are
 
 
 class Leaves(NamedTuple):
@@ -267,7 +265,7 @@ def _relax(
 
 @helper
 def _copy_node(target: Nodes, source: Nodes, at: int) -> None:
-    place, target.count[0] = target.count[0], target.count[0] + 1
+    place, target.height[0] = target.height[0], target.height[0] + 1
     for t in range(source.fates.shape[1]):
         target.fates[place, t] = source.fates[at, t]
     copy(target.points[place], source.points[at])
@@ -277,12 +275,12 @@ def _copy_node(target: Nodes, source: Nodes, at: int) -> None:
 @helper
 def _branch(problem: Problem, stack: Nodes, scratch: Scratch) -> None:
     """Split the node that was just taken off the stack, on its longest free term."""
-    at, by_term, term, highest = stack.count[0], scratch.by_term, 0, -1.0
+    at, by_term, term, highest = stack.height[0], scratch.by_term, 0, -1.0
     for t in range(stack.fates.shape[1]):
         merit = by_term[LENGTH, t] + np.sqrt(by_term[STRENGTH, t] * problem.ridge)
         if stack.fates[at, t] == FREE and not merit <= highest:
             term, highest = t, merit
-    stack.count[0] += 1
+    stack.height[0] += 1
     _copy_node(stack, stack, at)
     for t in range(stack.fates.shape[1]):
         if t == term or (problem.needs.size and problem.needs[t, term]):
@@ -296,11 +294,13 @@ def search(problem: Problem, stack: Nodes, leaves: Leaves, scratch: Scratch, bud
     """Work through the stack, depth first, until it is empty or something else is needed."""
     sums = scratch.work.sums
     sums[WORK] = 0
-    while stack.count[0]:
-        is_full = leaves.nodes.count[0] == len(leaves.bases) or stack.count[0] == len(stack.bounds)
+    while stack.height[0]:
+        is_full = leaves.nodes.height[0] == len(leaves.bases) or stack.height[0] == len(
+            stack.bounds
+        )
         if is_full or sums[WORK] > budget:
             return PAUSED
-        at = stack.count[0] = stack.count[0] - 1
+        at = stack.height[0] = stack.height[0] - 1
         fates, room, n_coefs, n_free = stack.fates[at], problem.size, 0, 0
         for t in range(len(fates)):
             room, n_coefs = (
@@ -319,7 +319,7 @@ def search(problem: Problem, stack: Nodes, leaves: Leaves, scratch: Scratch, bud
                 return FOUND
         elif bound >= ceiling or is_short:
             if problem.has_outsiders:
-                leaf = leaves.nodes.count[0]
+                leaf = leaves.nodes.height[0]
                 copy(leaves.scores[leaf], scratch.work.rows[SHIFT])
                 leaves.bases[leaf], leaves.ceilings[leaf] = base, ceiling
                 _copy_node(leaves.nodes, stack, at)

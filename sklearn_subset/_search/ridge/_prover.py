@@ -77,8 +77,8 @@ class RidgeProver:
         self, criterion: Criterion, bounds: Bounds, deadline: float
     ) -> tuple[Winner | None, Proof]:
         goal = self._goal
-        penalties = criterion_penalties(criterion, bounds, self._most_coefs, self.max_size)
-        goal.aim_at_criterion(*map(criterion.prices, penalties))
+        by_coefs, by_size = criterion_penalties(criterion, bounds, self._most_coefs, self.max_size)
+        goal.aim_at_criterion(criterion.prices(by_coefs), criterion.prices(by_size))
         self.warm_start(bounds.min_size, deadline)
         best = goal.winner.size if goal.winner else 0
         sizes = range(

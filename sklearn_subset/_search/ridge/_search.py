@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,10 @@ from ..._validation._fold import Fold
 from .._bounds import Bounds, Sizes
 from .._dispersion import measure
 from .._search import SIZE, Candidates, Found, Plan, Search, Settings
+from ..exact._effort import Effort
 from ..exact._explorer import FEW_TERMS
 from ..exact._prover import Prover
-from ..exact._search import ExactOptions, ExactSearch
+from ..exact._search import ExactOptions, ExactSearch, toy_design
 from ._diagonal import residual_squares, with_ridge
 from ._prover import RidgeProver
 from ._whitened import Whitened
@@ -84,6 +85,12 @@ class RidgeSearch(ExactSearch):
     @cached_property
     def _augmented(self) -> Design:
         return with_ridge(self.design, self.ridge)
+
+    def _load_kernels(self) -> None:
+        if self._working is None:
+            super()._load_kernels()
+        else:
+            _load_perspective()
 
     def _new_prover(self, max_size: int) -> Any:
         ranking, effort = self.ranking(self.options.criterion), self.options.effort
@@ -151,6 +158,14 @@ def search_for(
     if not ridge:
         return ExactSearch(design, sizes, options, deadline)
     return RidgeSearch(design, sizes, options, float(ridge), working, deadline)
+
+
+@cache
+def _load_perspective() -> None:
+    design = toy_design()
+    RidgeProver(design, WorkingSet(Whitened(design)), 1.0, 1, None, Effort()).prove_sizes(
+        1, 1, np.inf
+    )
 
 
 def _search_fold(

@@ -75,6 +75,10 @@ class WorkingSet:
 class SizeTree:
     """The open nodes among the models of one size."""
 
+    _stack: Nodes
+    _leaves: Leaves
+    _scratch: kernel.Scratch
+
     def __init__(self, working: WorkingSet, ridge: float, size: int, bound: float) -> None:
         self.working, self.ridge, self.size = working, ridge, size
         self.unresolved = np.inf  # the least bound of the leaves that there was no room to reopen
@@ -89,12 +93,12 @@ class SizeTree:
 
     @property
     def is_done(self) -> bool:
-        return not (self._stack.count[0] or self._leaves.nodes.count[0])
+        return not (self._stack.height[0] or self._leaves.nodes.height[0])
 
     @property
     def bound(self) -> float:
         """A penalised deviance that no model which is still in the running beats."""
-        bounds = [nodes.bounds[: nodes.count[0]] for nodes in (self._stack, self._leaves.nodes)]
+        bounds = [nodes.bounds[: nodes.height[0]] for nodes in (self._stack, self._leaves.nodes)]
         return float(np.concatenate(bounds).min(initial=self.unresolved))
 
     def advance(self, ceilings: Floats, budget: int) -> tuple[Mask | None, int]:
@@ -105,19 +109,19 @@ class SizeTree:
         work = int(scratch.work.sums[WORK])
         self.branching += work
         if status == kernel.FOUND:
-            fixed = self.working.terms[stack.fates[stack.count[0]] == FIXED]
+            fixed = self.working.terms[stack.fates[stack.height[0]] == FIXED]
             return self.working.all_terms.only(fixed), work
-        n_leaves = leaves.nodes.count[0]
+        n_leaves = leaves.nodes.height[0]
         if n_leaves == len(leaves.bases) or (n_leaves and status == kernel.FINISHED):
             work += self._check_leaves()
-        elif stack.count[0] == len(stack.bounds):
-            self._rebuild(*(part[: stack.count[0]] for part in stack[:3]), keeps_leaves=True)
+        elif stack.height[0] == len(stack.bounds):
+            self._stack = self._stack_of(stack.fates, stack.points, stack.bounds)
         return None, work
 
     def _check_leaves(self) -> int:
         """Try the leaves' scores on every term. Reopen those that fail, with their offenders."""
         working, leaves, stack = self.working, self._leaves, self._stack
-        count, n_inside = leaves.nodes.count[0], len(working.terms)
+        count, n_inside = leaves.nodes.height[0], len(working.terms)
         fates, scores = leaves.nodes.fates[:count], leaves.scores[:count] * self._to_rows
         strengths = working.whitened.strengths(scores)
         inside = strengths[:, working.terms]
@@ -128,7 +132,7 @@ class SizeTree:
         lost = np.sum(inside, axis=1, where=fates == FIXED) + top[np.arange(count), room - 1]
         bounds = np.fmax(leaves.bases[:count] - lost / self.ridge, leaves.nodes.bounds[:count])
         failed = (~(bounds >= leaves.ceilings[:count])).nonzero()[0]
-        leaves.nodes.count[0] = 0
+        leaves.nodes.height[0] = 0
         if len(failed):
             worst = failed[np.argsort(bounds[failed])[:_MAX_OFFENDED]]
             if working.add_strongest(
@@ -136,23 +140,24 @@ class SizeTree:
             ):
                 reopened = fates[failed], leaves.nodes.points[failed], bounds[failed]
                 parts = zip(stack[:3], reopened, strict=True)
-                self._rebuild(*(np.concatenate([old[: stack.count[0]], new]) for old, new in parts))
+                fates, points, bounds = (
+                    np.concatenate([old[: stack.height[0]], new]) for old, new in parts
+                )
+                self._rebuild(fates, points, bounds)
             else:
                 self.unresolved = min(self.unresolved, bounds[failed].min())
         n_columns = len(working.all_terms.columns)
         return int(n_columns * (scores.shape[1] * (count + 8) / 25 + 10 * count))
 
-    def _rebuild(
-        self, fates: np.ndarray, points: Floats, bounds: Floats, keeps_leaves: bool = False
-    ) -> None:
-        """Make a stack of some nodes, for the working set as it now is."""
+    def _rebuild(self, fates: np.ndarray, points: Floats, bounds: Floats) -> None:
+        """Start again from some nodes, with the working set as it now is."""
         working, terms, whitened = self.working, self.working.all_terms, self.working.whitened
         matrix, loss, self._to_rows = working.for_kernel()
         needs = terms.needs_among(working.terms) if terms.have_hierarchy else np.empty((0, 0), bool)
         self._problem = kernel.Problem(
             matrix=matrix,
             starts=working.starts,
-            ranks=np.maximum(whitened.ranks[working.terms], 0),
+            ranks=whitened.ranks[working.terms],
             needs=needs,
             is_quadratic=whitened.loss.canonical is None,
             loss=loss,
@@ -163,17 +168,7 @@ class SizeTree:
             ceilings=np.empty(0),
             has_outsiders=bool(working.is_outside.any()),
         )
-        count, n_old = fates.shape
-        stack = self._stack = self._empty_nodes(2 * count + self.size + 8)
-        stack.fates[:count, :n_old], stack.bounds[:count], stack.count[0] = fates, bounds, count
-        stack.points[:count, : points.shape[1] - 1], stack.points[:count, -1] = (
-            points[:, :-1],
-            points[:, -1],
-        )
-        if needs.size:  # a new term goes with a parent that was dropped
-            stack.fates[:count][(stack.fates[:count] == DROPPED) @ needs.T] = DROPPED
-        if keeps_leaves:
-            return
+        self._stack = self._stack_of(fates, points, bounds)
         n_rows, n_terms = matrix.shape[1], len(working.terms)
         n_leaves = int(np.clip(_BATCH_VALUES // max(len(terms.columns), n_rows), 8, _MAX_LEAVES))
         self._leaves = Leaves(
@@ -186,6 +181,19 @@ class SizeTree:
         self._scratch = kernel.Scratch(
             np.empty((kernel.N_ROWS, n_terms)), by_column, make_workspace(0, n_rows)
         )
+
+    def _stack_of(self, fates: np.ndarray, points: Floats, bounds: Floats) -> Nodes:
+        needs = self._problem.needs
+        count, n_old = fates.shape
+        stack = self._empty_nodes(2 * count + self.size + 8)
+        stack.fates[:count, :n_old], stack.bounds[:count], stack.height[0] = fates, bounds, count
+        stack.points[:count, : points.shape[1] - 1], stack.points[:count, -1] = (
+            points[:, :-1],
+            points[:, -1],
+        )
+        if needs.size:  # a new term goes with a parent that was dropped
+            stack.fates[:count][(stack.fates[:count] == DROPPED) @ needs.T] = DROPPED
+        return stack
 
     def _empty_nodes(self, capacity: int) -> Nodes:
         return Nodes(
