@@ -101,6 +101,7 @@ class GlmTree(Tree):
         if self._squares.reduced.gram is None:
             self._ranks.move_to(node.fixed | node.free)
             np.maximum.at(inflation, self._terms.term_of_column, state.norm * state.active)
+            self._ranks.move_to(node.fixed)
         return inflation
 
     def _fit_cost(self, terms: Mask) -> int:
