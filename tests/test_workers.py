@@ -67,7 +67,7 @@ def test_workers_give_the_same_path(rounds, options):
     ids=repr,
 )
 def test_workers_give_the_same_choice(rounds, model):
-    X, y = hard_problem(50 if isinstance(model, BestSubsetRegressor) else 24)
+    X, y = hard_problem(50 if isinstance(model, BestSubsetRegressor) else 26)
     one, two = (clone(model).set_params(n_jobs=n_jobs).fit(X, y > 0) for n_jobs in (1, 2))
     assert rounds
     assert_array_equal(two.support_, one.support_)

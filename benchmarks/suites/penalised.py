@@ -12,7 +12,7 @@ from ..problems import PENALISED, simulate_family
 from ..timing import Timing, format_number, measure
 
 GROUP_WIDTH = 5
-RELAX_TIMEOUT = 200  # seconds
+RELAX_TIMEOUT = 120  # seconds
 
 
 def residuals(family, y, eta):
