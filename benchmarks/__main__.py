@@ -22,6 +22,10 @@ def load_kernels():
 
     for function in (ss.best_subset_path, ss.stepwise_path, ss.lasso_refit_path):
         function(*load("iid40"))
+    X, y = load("iid40")
+    ss.lasso_refit_path(X, y > 0, family="binomial")
+    for ridge in (0.0, 0.1):
+        ss.BestSubsetClassifier(2, ridge=ridge).fit(X, y > 0)
 
 
 def main():
