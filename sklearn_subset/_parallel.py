@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +15,8 @@ from threadpoolctl import ThreadpoolController
 Result = TypeVar("Result")
 
 _thread_pools = cache(ThreadpoolController)
+# Shared by the threads of one loop. A list, since a process is sent a copy: joblib stops those.
+_is_abandoned: ContextVar[list[bool] | None] = ContextVar("is_abandoned", default=None)
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -33,11 +37,33 @@ def run_tasks(
         return [function(*task) for task in tasks]
     # Processes are joblib's default. Asking for them would clash with require="sharedmem".
     parallel = Parallel(n_workers, prefer="threads" if releases_gil else None)
+    is_abandoned = [False]
     _BLAS_CAP.acquire(n_workers)
     try:
-        return parallel(delayed(function)(*task) for task in tasks)
+        return parallel(delayed(_run_task)(function, task, is_abandoned) for task in tasks)
     finally:
+        is_abandoned[0] = True
         _BLAS_CAP.release()
+
+
+def stop_if_abandoned() -> None:
+    """End a worker thread's task if Ctrl-C, or another task's error, has ended its loop.
+
+    Ctrl-C reaches only the main thread, so every long loop calls this several times a second.
+    """
+    is_abandoned = _is_abandoned.get()
+    if is_abandoned is not None and is_abandoned[0]:
+        raise CancelledError
+
+
+def _run_task(
+    function: Callable[..., Result], task: tuple[Any, ...], is_abandoned: list[bool]
+) -> Result:
+    token = _is_abandoned.set(is_abandoned)
+    try:
+        return function(*task)
+    finally:
+        _is_abandoned.reset(token)
 
 
 class _BlasCap:
