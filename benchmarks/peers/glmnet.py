@@ -1,6 +1,7 @@
 """R's glmnet, at its default precision."""
 
 import numpy as np
+from scipy import sparse
 
 from ._r import run
 
@@ -49,3 +50,18 @@ def held_out_chances(X, y, folds):
     """
     call = "unlist(lapply(sort(unique(y[, 2])), function(fold) own_chances(y[, 2] == fold)))"
     return run("glmnet", X, np.column_stack([y, folds]), call, "fit", setup)
+
+
+def default_choice(X, y, family, timeout):
+    """Run five folds, as LassoRefit does, and return the size of the model at lambda.1se."""
+    call = f'cv.glmnet(X, y, family = "{family}", nfolds = 5)'
+    result, setup = "fit$nzero[fit$index[2]]", "set.seed(1)"
+    if sparse.issparse(X):  # only dense tables can be sent, so list the entries of [y, X]
+        table = sparse.hstack([y[:, None], X], format="coo")
+        X, y = np.column_stack(table.coords) + 1, table.data
+        setup += f"""
+        table <- Matrix::sparseMatrix(X[, 1], X[, 2], x = y, dims = c{table.shape})
+        y <- table[, 1]
+        X <- table[, -1]
+        """
+    return run("glmnet", X, y, call, result, setup, timeout)

@@ -105,7 +105,12 @@ class ByCrossValidation(Chooser):
 
     def _decide(self, search: Search) -> Decision:
         folds, n_repeats = self.validation.folds(), self.validation.splitter.n_repeats
-        scores = score_path(folds, search.plan(), n_repeats, self.n_jobs, self.verbose, n_later=1)
+        plan = search.first_plan()
+        while True:
+            scores = score_path(folds, plan, n_repeats, self.n_jobs, self.verbose, n_later=1)
+            if plan.stage is None or scores.has_peaked:
+                break
+            plan = plan.stage.deeper()
         index = ordered_for(self.rule, scores.settings)(scores.results)
         found = search.at(scores.settings, index)
         if not scores.is_finished:

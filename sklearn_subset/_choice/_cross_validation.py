@@ -16,20 +16,58 @@ from .._typing import Floats, Ints
 from .._validation._fold import Fold
 from ._one_se import spread, standard_errors
 
+# A path has peaked once its last model has this many times the terms of its best, and these more.
+_PAST_THE_PEAK, _EXTRA_TERMS = 1.5, 10
+
 
 class PathScores(NamedTuple):
     results: dict[str, Any]
     settings: Settings
     is_finished: bool
+    has_peaked: bool  # whether the plan is a stage after which no candidate can plausibly win
 
 
 class _FoldScores(NamedTuple):
     keys: Ints
     settings: Settings
     scores: Floats
+    sizes: Ints
     is_finished: bool
     fit_time: float
     score_time: float
+
+
+class _Shared(NamedTuple):
+    """Candidates that every fold has."""
+
+    settings: Settings
+    scores: Floats  # (n_splits, n_candidates)
+    sizes: Floats  # the mean over the folds
+
+    @classmethod
+    def of(cls, outcomes: list[_FoldScores], narrow: Callable[[Ints], Ints] | None) -> "_Shared":
+        counts = np.bincount(np.concatenate([outcome.keys for outcome in outcomes]))
+        keys = (counts == len(outcomes)).nonzero()[0]
+        keys = keys if narrow is None else narrow(keys)
+        shared = [(outcome, outcome.keys.searchsorted(keys)) for outcome in outcomes]
+        settings = {
+            name: np.max([outcome.settings[name][rows] for outcome, rows in shared], axis=0)
+            for name in outcomes[0].settings
+        }
+        scores = np.array([outcome.scores[rows] for outcome, rows in shared])
+        sizes = sum(outcome.sizes[rows] for outcome, rows in shared) / len(outcomes)
+        return cls(settings, scores, np.asarray(sizes))
+
+    def strands(self) -> list[Ints]:
+        """Group the candidates that differ only in depth. Leave out groups that have ended."""
+        depths, *others = self.settings.values()
+        strands = []
+        for last in (depths == depths[-1]).nonzero()[0]:
+            is_alike = np.ones(len(depths), dtype=bool)
+            for values in others:
+                is_alike &= values == values[last]
+            strands.append(is_alike.nonzero()[0])
+        return strands
 
 
 def score_path(
@@ -50,26 +88,23 @@ def score_path(
     ]
     shown = tqdm(tasks, "Folds") if verbose else tasks
     outcomes = run_tasks(_score_fold, shown, n_workers, releases_gil=plan.releases_gil)
-    counts = np.bincount(np.concatenate([outcome.keys for outcome in outcomes]))
-    keys = (counts == len(outcomes)).nonzero()[0]
-    keys = keys if plan.narrow is None else plan.narrow(keys)
-    if not len(keys):
+    offered = _Shared.of(outcomes, plan.narrow)
+    n_candidates = len(offered.sizes)
+    if not n_candidates:
         raise ValueError("No size from min_features to max_features was reached in every fold.")
-    shared = [(outcome, outcome.keys.searchsorted(keys)) for outcome in outcomes]
-    scores = np.array([outcome.scores[rows] for outcome, rows in shared])
-    settings = {
-        name: np.max([outcome.settings[name][rows] for outcome, rows in shared], axis=0)
-        for name in outcomes[0].settings
-    }
 
     results: dict[str, Any] = {}
     for kind in ("fit_time", "score_time"):  # a fold's time is shared among its candidates
-        times = np.array([getattr(outcome, kind) for outcome in outcomes]) / len(keys)
-        results[f"mean_{kind}"] = np.full(len(keys), times.mean())
-        results[f"std_{kind}"] = np.full(len(keys), times.std())
-    named = {prefix + name: values for name, values in settings.items()}
-    results |= tabulate(named, scores, n_repeats)
-    return PathScores(results, settings, all(outcome.is_finished for outcome in outcomes))
+        times = np.array([getattr(outcome, kind) for outcome in outcomes]) / n_candidates
+        results[f"mean_{kind}"] = np.full(n_candidates, times.mean())
+        results[f"std_{kind}"] = np.full(n_candidates, times.std())
+    named = {prefix + name: values for name, values in offered.settings.items()}
+    results |= tabulate(named, offered.scores, n_repeats)
+    is_finished = all(outcome.is_finished for outcome in outcomes)
+    has_peaked = plan.stage is not None and _has_peaked(
+        offered, _Shared.of(outcomes, plan.stage.watch), math.ceil(len(folds) / n_repeats)
+    )
+    return PathScores(results, offered.settings, is_finished, has_peaked)
 
 
 def tabulate(settings: Settings, scores: Floats, n_repeats: int = 1) -> dict[str, Any]:
@@ -89,6 +124,28 @@ def tabulate(settings: Settings, scores: Floats, n_repeats: int = 1) -> dict[str
     return results
 
 
+def _has_peaked(offered: _Shared, watched: _Shared, n_folds: int) -> bool:
+    """Whether each strand is well past its own peak, and a standard error below the best score."""
+    best = offered.scores[:, [_peak(offered.scores)]]
+    for strand in watched.strands():
+        scores, sizes = watched.scores[:, strand], watched.sizes[strand]
+        if sizes[-1] < _PAST_THE_PEAK * sizes[_peak(scores)] + _EXTRA_TERMS:
+            return False
+        with np.errstate(invalid="ignore"):  # a failed candidate may score infinity
+            shortfall = best - scores[:, -1:]
+            error = np.nan_to_num(standard_errors(shortfall, n_folds)[0])  # one split has none
+            if shortfall.mean() <= error:
+                return False
+    return True
+
+
+def _peak(scores: Floats) -> int:
+    """Return the last candidate with the best mean: a tie is no sign of a fall."""
+    with np.errstate(invalid="ignore"):
+        means = np.nan_to_num(scores.mean(axis=0), nan=-np.inf, neginf=-np.inf)
+    return int((means == means.max()).nonzero()[0][-1])
+
+
 def _score_fold(
     source: Fold | Callable[[], Fold],
     search: Callable[[Fold, float], Candidates],
@@ -102,5 +159,11 @@ def _score_fold(
     searched = time.time()
     scores = fold.score(subsets) if len(keys) else np.empty(0)
     return _FoldScores(
-        keys, settings, scores, is_finished, searched - started, time.time() - searched
+        keys,
+        settings,
+        scores,
+        subsets.sizes,
+        is_finished,
+        searched - started,
+        time.time() - searched,
     )

@@ -219,7 +219,9 @@ class LassoRefit(SubsetPredictor):
     def _options(self) -> LassoOptions:
         penalty = Penalty(self.standardize, self.l1_ratio, self.penalty_factors)
         judges_refits = self._is_open and self.criterion != "cv"
-        return LassoOptions(self.alpha, self.gamma, self.alphas, penalty, judges_refits)
+        return LassoOptions(
+            self.alpha, self.gamma, self.alphas, penalty, judges_refits, self.verbose
+        )
 
     @property
     def _is_open(self) -> bool:

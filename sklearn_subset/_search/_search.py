@@ -85,6 +85,16 @@ class Candidates(NamedTuple):
     is_finished: bool = True
 
 
+class Stage(NamedTuple):
+    """What makes a plan only the start of a path, which cross-validation may find long enough.
+
+    The candidates' first setting must run along the path. Any others tell its strands apart.
+    """
+
+    deeper: "Callable[[], Plan]"  # the next plan, which starts the path again and goes further
+    watch: Callable[[Ints], Ints] | None = None  # like `narrow`: the keys whose scores must fall
+
+
 class Plan(NamedTuple):
     """What to run in each fold."""
 
@@ -92,6 +102,7 @@ class Plan(NamedTuple):
     releases_gil: bool
     deadline: float = math.inf
     narrow: Callable[[Ints], Ints] | None = None  # the keys that every fold has, to those wanted
+    stage: Stage | None = None
 
 
 class Search(ABC):
@@ -108,6 +119,10 @@ class Search(ABC):
     @abstractmethod
     def plan(self) -> Plan:
         """Say how to get every candidate from a fold."""
+
+    def first_plan(self) -> Plan:
+        """Say where a choice by cross-validation starts: with a stage, if the path is dear."""
+        return self.plan()
 
     def best_by(self, criterion: Criterion, bounds: Bounds) -> Found:
         """Find the best model by a criterion, within bounds that are no wider than the search's."""

@@ -17,14 +17,17 @@ from ..._models._vectors import add_multiple, dot
 from ..._tolerances import EPS
 from ..._typing import Floats, Ints, Mask
 
-# What `advance` returns. It wants the score at State.trial, or a new Curvature; or it has ended.
-NEEDS_SCORE, NEEDS_CURVATURE, STALLED, SOLVED = range(4)
+# What `advance` returns. It wants the score at State.trial, or a new Curvature, or only to let
+# Ctrl-C through; or it has ended.
+NEEDS_SCORE, NEEDS_CURVATURE, PAUSED, STALLED, SOLVED = range(5)
 # Why it is called: with the score at State.eta, for new penalties, with the score that it asked
-# for at a guess or at a step, or with a new Curvature.
-PLACED, RETARGETED, GUESSED, STEPPED, REFRESHED = range(5)
+# for at a guess or at a step, with a new Curvature, or after a pause in one of the three parts
+# of planning a step.
+PLACED, RETARGETED, GUESSED, STEPPED, REFRESHED, DISMISSING, ADMITTING, AIMING = range(8)
 # The entries of State.counts: that phase; the lengths of State.surveyed, State.moving and
-# Curvature.order; the pairs in memory; and the scores that a fresh Curvature could have saved.
-PHASE, N_SURVEYED, N_MOVING, N_FACTORED, N_PAIRS, N_STEPS, N_WASTED, N_COUNTS = range(8)
+# Curvature.order; the pairs in memory; the steps to this solution; the scores that a fresh
+# Curvature could have saved; and the values of the factor that this call has touched.
+PHASE, N_SURVEYED, N_MOVING, N_FACTORED, N_PAIRS, N_STEPS, N_WASTED, WORK, N_COUNTS = range(9)
 # The entries of State.sums: the share of the step being tried, and the factor on the inverse of
 # the Hessian.
 LENGTH, SCALE, N_SUMS = range(3)
@@ -40,6 +43,7 @@ _FREE_STEPS = 3  # for one solution: no fresher Hessian would save any of these
 _SUFFICIENT = 1e-3  # the share of the promised fall that a step must deliver
 _NEAR = 0.85  # of its penalty: a group with a weaker pull is not looked at after a guess
 _SHORTEST = 1e-14
+_WORK_PER_CALL = 200_000_000
 _STIFFEST = 2.0  # the most curvature across a group that is factored, as a multiple of its own
 
 
@@ -75,7 +79,7 @@ class State(NamedTuple):
     slack: Floats
     is_in: Mask  # (G,): whether the group is not 0, or is free
     surveyed: Ints  # (G + 1,): the groups whose pull is known, in order
-    moving: Ints  # (G,): the groups in the step
+    moving: Ints  # (G,): the groups in the step or, before it, those waiting to enter
     columns: Ints  # (p + 1,), scratch
     counts: Ints  # (N_COUNTS,)
     sums: Floats  # (N_SUMS,)
@@ -539,26 +543,55 @@ def _remember(state: State, curvature: Curvature) -> None:
 
 
 @helper
-def _admit(table: Table, target: Target, state: State, curvature: Curvature) -> None:
-    """Make the factor that of the groups that are in, and of those that would gain by entering."""
-    n_classes, order, waiting = state.predictors.shape[1], curvature.order, state.moving
+def _must_pause(state: State, curvature: Curvature) -> bool:
+    """Count one more pass over the factor, unless this call has done enough."""
+    if state.counts[WORK] > _WORK_PER_CALL:
+        return True
+    size = state.counts[N_FACTORED]
+    state.counts[WORK] += size * (MEMORY if _is_diagonal(curvature) else size)
+    return False
+
+
+@helper
+def _dismiss(table: Table, target: Target, state: State, curvature: Curvature) -> bool:
+    """Take the groups that will stay at 0 out of the factor. Return whether that is done."""
+    n_classes, order = state.predictors.shape[1], curvature.order
     for row in range(state.counts[N_FACTORED] - 1, -1, -1):
         g = table.group[order[row] // n_classes]
         is_out = target.l1[g] == np.inf or _excess(target, state, g) <= 0
         if is_out and order[row] == table.starts[g] * n_classes:
+            if _must_pause(state, curvature):
+                return False
             _delete(table, state, curvature, row)
+    return True
+
+
+@helper
+def _list_waiting(table: Table, target: Target, state: State, curvature: Curvature) -> None:
+    """List the groups that the factor lacks, and that are in or would gain by entering."""
     n_waiting = 0
     for g in state.surveyed[: state.counts[N_SURVEYED]]:
-        is_known = curvature.place[table.starts[g] * n_classes] != OUTSIDE
+        is_known = curvature.place[_span(table, state, g)[0]] != OUTSIDE
         if is_known and not curvature.is_factored[g] and _excess(target, state, g) > 0:
-            waiting[n_waiting] = g
+            state.moving[n_waiting] = g
             n_waiting += 1
-    for _ in range(n_waiting):
+    state.counts[N_MOVING] = n_waiting
+
+
+@helper
+def _admit(table: Table, target: Target, state: State, curvature: Curvature) -> bool:
+    """Add the waiting groups to the factor, the strongest first. Return whether that is done."""
+    waiting, n_waiting = state.moving, state.counts[N_MOVING]
+    while True:
         best, most = 0, 0.0
         for i in range(n_waiting):  # of twins, the first
             excess = 0.0 if waiting[i] == OUTSIDE else _excess(target, state, waiting[i])
             if excess > most * (1 + 1e-9):
                 best, most = i, excess
+        if not most:
+            return True
+        if _must_pause(state, curvature):
+            return False
         g, waiting[best], row = waiting[best], OUTSIDE, state.counts[N_FACTORED]
         _append(table, target, state, curvature, g)
         state.counts[N_PAIRS] = 0
@@ -586,20 +619,31 @@ def _is_redundant(
 
 
 @helper
-def _plan_step(table: Table, target: Target, state: State, curvature: Curvature) -> None:
-    """Minimise the quadratic model. A group that would pass through 0 stops there and leaves."""
-    coef, unit, step = state.vectors[COEF], state.vectors[UNIT], state.vectors[STEP]
-    order, right, solution = curvature.order, curvature.vectors[RIGHT], curvature.vectors[SOLUTION]
+def _start_step(table: Table, state: State, curvature: Curvature) -> None:
+    order, right = curvature.order, curvature.vectors[RIGHT]
     n_classes, n_moving = state.predictors.shape[1], 0
     for row in range(state.counts[N_FACTORED]):
         u = order[row]
-        right[row], step[u] = state.vectors[RESIDUAL, u], 0.0
+        right[row], state.vectors[STEP, u] = state.vectors[RESIDUAL, u], 0.0
         g = table.group[u // n_classes]
         if u == table.starts[g] * n_classes:
             state.moving[n_moving] = g
             n_moving += 1
     state.counts[N_MOVING] = n_moving
+
+
+@helper
+def _aim(table: Table, target: Target, state: State, curvature: Curvature) -> bool:
+    """Minimise the quadratic model, and return whether that is done.
+
+    A group that would pass through 0 stops there and leaves.
+    """
+    coef, unit, step = state.vectors[COEF], state.vectors[UNIT], state.vectors[STEP]
+    order, right, solution = curvature.order, curvature.vectors[RIGHT], curvature.vectors[SOLUTION]
+    n_classes, n_moving = state.predictors.shape[1], state.counts[N_MOVING]
     while True:
+        if _must_pause(state, curvature):
+            return False
         _solve(table, target, state, curvature)
         length, leaving, row = 1.0, OUTSIDE, 0
         for g in state.moving[:n_moving]:
@@ -623,6 +667,22 @@ def _plan_step(table: Table, target: Target, state: State, curvature: Curvature)
         _delete(table, state, curvature, np.int64(leaving))
     for row in range(state.counts[N_FACTORED]):
         curvature.vectors[LAST_RIGHT, row] = state.vectors[RESIDUAL, order[row]]
+    return True
+
+
+@helper
+def _plan_step(table: Table, target: Target, state: State, curvature: Curvature) -> bool:
+    """Go on from the present phase, and return whether the step is ready."""
+    counts = state.counts
+    if counts[PHASE] == DISMISSING and _dismiss(table, target, state, curvature):
+        _list_waiting(table, target, state, curvature)
+        counts[PHASE] = ADMITTING
+    if counts[PHASE] == ADMITTING and _admit(table, target, state, curvature):
+        _start_step(table, state, curvature)
+        counts[PHASE] = AIMING
+    if counts[PHASE] == AIMING and _aim(table, target, state, curvature):
+        counts[PHASE] = STEPPED
+    return counts[PHASE] == STEPPED
 
 
 @helper
@@ -715,13 +775,14 @@ def _wants_curvature(table: Table, target: Target, state: State, curvature: Curv
 def advance(table: Table, target: Target, state: State, curvature: Curvature, score: Floats) -> int:
     """Go on until the point is optimal, or something is needed."""
     counts, phase = state.counts, state.counts[PHASE]
+    counts[WORK] = 0
     if phase in (PLACED, RETARGETED):
         counts[N_STEPS] = counts[N_PAIRS] = counts[N_MOVING] = 0
     if phase == PLACED:
         _copy(state.predictors[SCORE], score)
     elif phase == RETARGETED:
         _plan_guess(table, target, state)
-    elif phase != REFRESHED:
+    elif phase in (GUESSED, STEPPED):
         counts[N_STEPS] += 1
         counts[N_WASTED] += counts[N_STEPS] > _FREE_STEPS
         share = _judge(table, target, state, score)
@@ -733,7 +794,7 @@ def advance(table: Table, target: Target, state: State, curvature: Curvature, sc
 
     if phase == RETARGETED and counts[N_MOVING]:
         counts[PHASE] = GUESSED
-    else:
+    elif phase <= REFRESHED:
         # A guess is too rough to be worth checking against every group.
         is_open = phase == REFRESHED
         if phase == GUESSED:
@@ -746,9 +807,9 @@ def advance(table: Table, target: Target, state: State, curvature: Curvature, sc
                 _remember(state, curvature)
         if phase != REFRESHED and _wants_curvature(table, target, state, curvature):
             return NEEDS_CURVATURE
-        _admit(table, target, state, curvature)
-        _plan_step(table, target, state, curvature)
-        counts[PHASE] = STEPPED
+        counts[PHASE] = DISMISSING
+    if counts[PHASE] != GUESSED and not _plan_step(table, target, state, curvature):
+        return PAUSED
     _find_shift(table, state)
     _try(state, 1.0)
     return NEEDS_SCORE

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._families._loss import Expansion
 from ..._families._rowwise import RowExpansion
+from ..._parallel import stop_if_abandoned
 from ..._typing import Floats, Ints
 from ._coordinates import Coordinates
 from ._descent import OUTSIDE, gather
@@ -88,6 +89,7 @@ class Hessian:
         )
         step = min(max(_BLOCK_VALUES // n_rows, 32), _BLOCK_COLUMNS)
         for start in range(first, size, step):
+            stop_if_abandoned()
             end = min(start + step, size)
             block = rows[start:end] if mixing is None else mixing[start:end].toarray() @ rows
             for a, b, weighted in self._weighted(block):

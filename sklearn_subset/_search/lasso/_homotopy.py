@@ -9,17 +9,19 @@ from ..._models import _updates
 from ..._models._fits import LassoFits
 from ..._models._least_squares import LeastSquares, make_record
 from ..._models._updates import LEVEL, N_RECORDED, Homotopy
+from ..._parallel import stop_if_abandoned
 from ..._problem._design import Design
 from ..._typing import Floats
 from ._lasso import Lasso
 from ._penalty import Penalty
+from ._progress import Progress, unseen
 
 
 class HomotopyLasso(Lasso):
     """For least squares on single columns. Inside, the penalty is a `level` at length 1."""
 
-    def __init__(self, design: Design, penalty: Penalty) -> None:
-        super().__init__(design)
+    def __init__(self, design: Design, penalty: Penalty, progress: Progress = unseen) -> None:
+        super().__init__(design, progress)
         self.squares = squares = design.squares
         scaling = squares.reduced.scaling
         root_weight = np.sqrt(scaling.total_weight)
@@ -60,7 +62,7 @@ class HomotopyLasso(Lasso):
             first_knots=np.zeros((model.source.max_rank + 1, 2)),
         )
         model.state.sums[LEVEL] = np.inf
-        model.run(_updates.follow, path, record, max_columns)
+        model.run(self._follow, path, record, max_columns)
         self._first_knots = path.first_knots
 
         n_fits = model.state.counts[N_RECORDED]
@@ -85,6 +87,15 @@ class HomotopyLasso(Lasso):
         knots = self._first_knots[np.isfinite(self._first_knots[:, 0])]
         high, low = knots.T / self._level_per_alpha
         return ((high + low) / 2)[high > 0]
+
+    def _follow(self, *arguments: object) -> bool:
+        """Run the kernel for one short turn."""
+        stop_if_abandoned()
+        counts = self._model.state.counts
+        n_before = counts[N_RECORDED]
+        is_done: bool = _updates.follow(*arguments)
+        self.progress(int(counts[N_RECORDED] - n_before))
+        return is_done
 
     def _start(self) -> LeastSquares:
         self._model.enter_only(self._penalty == 0)

@@ -7,13 +7,14 @@ import numpy as np
 from ..._models._fits import LassoFits
 from ..._problem._design import Design
 from ..._typing import Floats
+from ._progress import Progress
 
 
 class Lasso(ABC):
     """The lasso of one design."""
 
-    def __init__(self, design: Design) -> None:
-        self.design = design
+    def __init__(self, design: Design, progress: Progress) -> None:
+        self.design, self.progress = design, progress
 
     @abstractmethod
     def null_alpha(self) -> float:

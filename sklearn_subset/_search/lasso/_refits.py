@@ -9,10 +9,12 @@ from ..._models import make_model
 from ..._models._fit import Fit
 from ..._models._fits import Fits, Outcome
 from ..._models._model import Model
+from ..._parallel import stop_if_abandoned
 from ..._problem._design import Design
 from ..._tolerances import REFIT_PRECISION
 from ..._typing import Mask
 from ._coordinates import Coordinates
+from ._progress import Progress
 from ._solver import Solver
 from ._trail import Trail
 
@@ -20,6 +22,13 @@ _MAX_HESSIANS = 12  # for one refit; one that needs more is probably running off
 _LEAST_PIVOT = 1e-4  # below this the columns may be dependent, which the model can tell
 _MODERATE = 7  # a linear predictor: separated rows settle three times as far out
 _FAR = 1e4  # times a linear predictor: if that fits exactly, it separates every row
+_MANY_TERMS = 1000
+
+
+def is_crowded(design: Design) -> bool:
+    """Whether the candidates are so many that some always separate a few rows, by chance."""
+    has_many_terms = design.family.can_separate and len(design.terms) > _MANY_TERMS
+    return design.rows.is_wide or has_many_terms
 
 
 def separates(solver: Solver, design: Design) -> bool:
@@ -68,10 +77,11 @@ class Refitter:
         self.design, self.coordinates = design, coordinates
         self._free = free  # the terms with no penalty: if they separate, the lasso is no way out
         self._is_wide = len(design.rows) <= len(design.terms.columns) + 1
+        self._is_crowded = is_crowded(design)
         # Least squares' own updates are quicker, unless each must pass over very many columns.
-        self._is_careful = design.family.is_least_squares and not self._is_wide
+        self._is_careful = design.family.is_least_squares and not self._is_crowded
 
-    def refit(self, models: Mask) -> Fits | None:
+    def refit(self, models: Mask, progress: Progress) -> Fits | None:
         """Refit models in turn, until one has no refit. Return None if that is the first."""
         if self._is_careful:
             return self._model.fit_all(models)
@@ -82,6 +92,7 @@ class Refitter:
         first_rows = np.where(models.any(axis=0), models.argmax(axis=0), np.inf)
         self._solver.upcoming = np.append(1 / (1 + first_rows), 0)
         for row in is_new.nonzero()[0].tolist():
+            stop_if_abandoned()
             with np.errstate(all="ignore"):  # a step that overflows is shortened
                 is_quick = self._try_quickly(models[row])
             if is_quick:
@@ -94,6 +105,7 @@ class Refitter:
             else:
                 end = row
                 break
+            progress(1)
         if not end:
             return None
         parts = [self._quick_fits(models[quick])] * bool(quick) + list(careful.values())
@@ -129,11 +141,10 @@ class Refitter:
             return None
         is_extreme = not is_moderate and solver.has_extreme_rows()
         if solver.least_pivot < _LEAST_PIVOT:
-            return None if is_extreme and self._is_wide else False
+            return None if is_extreme and self._is_crowded else False
         if is_solved and (not is_extreme or self._is_certified(model)):
             return True
-        # Among so many candidates some always separate a few rows, which says nothing of them.
-        return None if self._is_wide else False
+        return None if self._is_crowded else False
 
     def _is_certified(self, model: Mask) -> bool:
         design = self.design
@@ -144,7 +155,7 @@ class Refitter:
 
     def _try_carefully(self, model: Mask) -> Fits | None:
         design = self.design
-        if self._is_wide:  # a model of all the columns would take as much memory again as X
+        if self._is_crowded:  # a model of all the columns would take as much memory again as X
             narrow = make_model(replace(design, terms=design.terms.narrowed(model)))
             fits = narrow.fit_all(model[None, model])
             columns = model[design.terms.term_of_column].nonzero()[0][fits.coefs.columns]
@@ -152,7 +163,7 @@ class Refitter:
         else:
             fits, self._is_careful = self._model.fit_all(model[None]), True
         if fits.outcomes[0] == Outcome.SEPARATED:
-            is_spurious = self._is_wide or fits.deviance[0] <= design.floor
+            is_spurious = self._is_crowded or fits.deviance[0] <= design.floor
             return None if is_spurious and not self._is_free(model) else fits
         return fits if fits.outcomes[0] == Outcome.CONVERGED else None
 

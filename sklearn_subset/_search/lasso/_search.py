@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +16,18 @@ from ..._typing import Floats, Ints
 from ..._validation._fold import Fold
 from .._bounds import Bounds, Sizes
 from .._dispersion import measure, measure_at
-from .._search import Candidates, Found, Path, Plan, Search, Settings, best_row
+from .._search import Candidates, Found, Path, Plan, Search, Settings, Stage, best_row
 from ._general import GeneralLasso
 from ._homotopy import HomotopyLasso
 from ._lasso import Lasso
 from ._penalty import Penalty
+from ._progress import Progress, progress_bar, unseen
+from ._refits import is_crowded
+from ._stages import stage_sizes
+
+# Each knot of the homotopy is a pass over wide data. With more rows, the general solver is quicker.
+_MAX_HOMOTOPY_ROWS = 500
+_SAFE_ROWS_PER_COLUMN = 4  # with fewer, a long path may well separate every row
 
 
 class LassoOptions(NamedTuple):
@@ -29,6 +36,7 @@ class LassoOptions(NamedTuple):
     alphas: Any = 100
     penalty: Penalty = Penalty()
     judges_refits: bool = False  # whether they are needed even at a gamma of 1
+    verbose: int = 0
 
     @property
     def gammas(self) -> Floats:
@@ -76,8 +84,8 @@ class LassoSearch(Search):
 
     def plan(self) -> Plan:
         fits, gammas, design = self._fits, self.gammas, self.design
-        is_exact = _follows_homotopy(design, self.options.penalty)
-        may_lack_refits = design.family.can_separate or (design.rows.is_wide and not is_exact)
+        is_plain = _is_plain(design, self.options.penalty)
+        may_lack_refits = design.family.can_separate or (design.rows.is_wide and not is_plain)
         has_reserve = may_lack_refits and gammas[0] < 1
         search = _FoldSearch(
             fits.alphas[self._rows],
@@ -86,7 +94,29 @@ class LassoSearch(Search):
             self._starts_empty,
             int(np.count_nonzero(self._rows < fits.n_refitted)) * bool(gammas[-1] < 1),
         )
-        return Plan(search, is_exact, narrow=search.without_reserves if has_reserve else None)
+        return Plan(search, is_plain, narrow=search.without_reserves if has_reserve else None)
+
+    def first_plan(self) -> Plan:
+        return self._staged_plan(stage_sizes(self) if self._is_open_ended else [], 0)
+
+    def _staged_plan(self, sizes: list[int], n_scored: int) -> Plan:
+        """Lengthen the path to the first of the sizes that adds to it, or else to its end."""
+        for index, size in enumerate(sizes):
+            with progress_bar(self.options.verbose) as progress:
+                lasso = make_lasso(self.design, self.options.penalty, progress)
+                grid = lasso.grid(self.options.alphas)
+                fits = lasso.fit(grid, size, self._n_refits)
+            if len(fits.alphas) == len(grid):
+                self._fits = fits
+                return self.plan()
+            if len(fits.alphas) > n_scored and fits.refits.sizes.max() >= self.bounds.min_size:
+                self._fits = fits
+                plan = self.plan()
+                deeper = partial(self._staged_plan, sizes[index + 1 :], len(fits.alphas))
+                watch = None if _may_need_reserves(self.design) else plan.narrow
+                return plan._replace(stage=Stage(deeper, watch))
+        self._fits = self._solve()
+        return self.plan()
 
     @cached_property
     def sample(self) -> Sample:
@@ -98,11 +128,21 @@ class LassoSearch(Search):
     def _needs_refits(self) -> bool:
         return bool(self.options.judges_refits or self.gammas[-1] < 1)
 
+    @property
+    def _n_refits(self) -> int:
+        return sys.maxsize * (self._needs_refits or _is_plain(self.design, self.options.penalty))
+
     @cached_property
     def _fits(self) -> LassoFits:
-        options, max_size = self.options, self.bounds.max_size
-        lasso = make_lasso(self.design, options.penalty)
-        n_refits = sys.maxsize * self._needs_refits
+        """The whole path, unless cross-validation has set it to a stage."""
+        return self._solve()
+
+    def _solve(self) -> LassoFits:
+        with progress_bar(self.options.verbose) as progress:
+            return self._fit_whole(make_lasso(self.design, self.options.penalty, progress))
+
+    def _fit_whole(self, lasso: Lasso) -> LassoFits:
+        options, max_size, n_refits = self.options, self.bounds.max_size, self._n_refits
         grid = (
             falling("alphas", options.alphas)
             if options.has_own_grid
@@ -140,7 +180,7 @@ class LassoSearch(Search):
             raise ValueError(f"Even the largest of the alphas gives more than {max_size} terms.")
         return fits
 
-    @cached_property
+    @property
     def _rows(self) -> Ints:
         """The rows of the path that may be chosen."""
         sizes, (low, high, _) = self._fits.refits.sizes, self.bounds
@@ -157,10 +197,15 @@ class LassoSearch(Search):
         return np.array([len(sizes) - 1])
 
     @property
+    def _is_open_ended(self) -> bool:
+        """Whether the user has left both the alphas and the choice among them to the search."""
+        is_free = self.options.alpha is None and self.sizes.n_features_to_select is None
+        return is_free and not self.options.has_own_grid
+
+    @property
     def _starts_empty(self) -> bool:
         """Whether the first candidate stands for the model in which nothing has entered."""
-        is_free = self.options.alpha is None and self.sizes.n_features_to_select is None
-        return is_free and not self.options.has_own_grid and self._rows[0] == 0
+        return self._is_open_ended and self._rows[0] == 0
 
     def _found(self, fits: LassoFits, row: Any, gamma: float, bounds: Bounds) -> Found:
         share, penalty = gamma if row < fits.n_refitted else 1, self.options.penalty
@@ -181,13 +226,26 @@ class LassoSearch(Search):
         return Path(blend, lasso=fits)
 
 
-def make_lasso(design: Design, penalty: Penalty) -> Lasso:
-    return (HomotopyLasso if _follows_homotopy(design, penalty) else GeneralLasso)(design, penalty)
+def make_lasso(design: Design, penalty: Penalty, progress: Progress = unseen) -> Lasso:
+    kind = HomotopyLasso if _follows_homotopy(design, penalty) else GeneralLasso
+    return kind(design, penalty, progress)
+
+
+def _is_plain(design: Design, penalty: Penalty) -> bool:
+    """Whether the path is piecewise linear, and every support has a refit."""
+    return design.family.is_least_squares and design.terms.are_columns and penalty.l1_ratio == 1
 
 
 def _follows_homotopy(design: Design, penalty: Penalty) -> bool:
-    """Whether the path is piecewise linear, which makes the homotopy exact and the quicker."""
-    return design.family.is_least_squares and design.terms.are_columns and penalty.l1_ratio == 1
+    if not _is_plain(design, penalty):
+        return False
+    return not design.rows.is_wide or len(design.rows) <= _MAX_HOMOTOPY_ROWS
+
+
+def _may_need_reserves(design: Design) -> bool:
+    """Whether the refits may end further down the path, where the lasso itself could then win."""
+    n_columns = len(design.terms.columns)
+    return is_crowded(design) or len(design.rows) < _SAFE_ROWS_PER_COLUMN * n_columns
 
 
 def _require_a_size(sizes: Ints, bounds: Bounds) -> None:

@@ -5,6 +5,7 @@ from scipy.linalg import lapack
 
 from ..._families._loss import Loss
 from ..._jit import without_dispatch
+from ..._parallel import stop_if_abandoned
 from ..._problem._design import Design
 from ..._typing import Floats, Ints
 from . import _descent as kernel
@@ -91,6 +92,7 @@ class Solver:
         if stretch is None:
             find_score(self.eta, score_view)
         for _ in range(_MAX_SCORES):
+            stop_if_abandoned()
             status = self._advance(table, target, state, self._curvature, score)
             if status == kernel.NEEDS_SCORE:
                 find_score(trial, score_view)
@@ -99,6 +101,8 @@ class Solver:
                 if self._advance is kernel.advance:
                     self._advance = without_dispatch(kernel.advance)
                 return True
+            elif status == kernel.PAUSED:
+                continue
             elif not self._refresh(has_stalled=status == kernel.STALLED):
                 break
         return False

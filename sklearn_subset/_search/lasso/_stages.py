@@ -1,0 +1,46 @@
+"""How far each stage of cross-validation goes down the path of a large table."""
+
+import math
+
+import numpy as np
+
+from ..._models._fits import Outcome
+from .._search import Search
+from ._refits import is_crowded
+
+# A path's work is its rows times the square of its coefficients. Up to this much is done whole.
+_ORDINARY_WORK = 1_000_000_000
+_FIRTH_FACTOR = 50  # on the work of refits that separate a few rows
+_FEWEST_COLUMNS = 32
+
+
+def stage_sizes(search: Search) -> list[int]:
+    """Return the most terms in each stage before the whole path. Ordinary tables have none."""
+    design = search.design
+    n_rows, n_columns = len(design.rows), len(design.terms.columns)
+    width = n_columns / max(len(design.terms), 1)
+    longest = min(n_rows, n_columns, search.bounds.max_size * width)
+    if longest < 2 * _FEWEST_COLUMNS:
+        return []
+    if design.family.is_least_squares:  # whose rows are reduced
+        work_per_pair = min(n_rows, n_columns)
+    else:
+        work_per_pair = n_rows * design.null_intercept.size**2
+    work = work_per_pair * longest**2
+    if work <= _ORDINARY_WORK < _FIRTH_FACTOR * work and _needs_firth(search):
+        work_per_pair *= _FIRTH_FACTOR
+    affordable = math.sqrt(_ORDINARY_WORK / work_per_pair)
+    if longest <= affordable:
+        return []
+    first = max(affordable / 4, _FEWEST_COLUMNS)
+    # Each stage starts again, so one past half way would save less than it may waste.
+    n_stages = int(math.log2(longest / first))
+    return [math.ceil(first * 2**stage / width) for stage in range(n_stages)]
+
+
+def _needs_firth(search: Search) -> bool:
+    design = search.design
+    if not design.family.can_separate or is_crowded(design):
+        return False
+    everything = np.ones((1, len(design.terms)), dtype=bool)
+    return bool(search.model.fit_all(everything).outcomes[0] != Outcome.CONVERGED)
