@@ -17,6 +17,7 @@ from ..._typing import Floats, Ints, Mask, Matrix
 from ._descent import Table, gather
 
 _BLOCK_VALUES = 2**18
+_MAX_COMPILED_WIDTH = 32  # for wider terms, BLAS beats the kernel's loops
 
 
 class Part(NamedTuple):
@@ -118,6 +119,7 @@ class Coordinates:
         self.stored = stored = Stored.of(design)
         terms, self._has_intercept = design.terms, design.has_intercept
         widths = np.append(terms.widths, 1)
+        self._widest = int(widths.max())
         self._firsts = np.append(0, (widths**2).cumsum())
         self._whitening = np.zeros(self._firsts[-1])
         self._whitening[-1] = stored.total_weight**-0.5
@@ -161,12 +163,29 @@ class Coordinates:
         widths = starts[groups + 1] - starts[groups]
         return np.arange(widths.sum()) + (starts[groups + 1] - widths.cumsum()).repeat(widths)
 
+    def gather(self, groups: Ints, out: Floats) -> None:
+        """Write out some groups' columns of a dense table, one in each row."""
+        if self._widest <= _MAX_COMPILED_WIDTH:
+            gather(self.table, groups, out)
+            return
+        table, row = self.table, 0
+        for group in groups.tolist():
+            first, end = table.starts[group : group + 2]
+            block = out[row : row + end - first]
+            if len(block) <= _MAX_COMPILED_WIDTH:
+                gather(table, np.array([group]), block)
+            else:
+                whitening = self._whitening[self._firsts[group] : self._firsts[group + 1]]
+                centred = table.dense[first:end] - np.outer(table.shift[first:end], table.constant)
+                block[:] = whitening.reshape(len(block), -1) @ centred
+            row += len(block)
+
     def basis(self, groups: Ints) -> tuple[Matrix, Matrix | None]:
         """Return some groups' columns or, if sparse, other rows and the map from those to them."""
         table, columns = self.table, self.columns_of(groups)
         if table.dense.size:
             block = np.empty((len(columns), len(table.constant)))
-            gather(table, groups, block)
+            self.gather(groups, block)
             return block, None
         is_stored = columns < len(table.shift) - 1
         rows = sparse.vstack(

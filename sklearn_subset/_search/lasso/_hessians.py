@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
 
 from ..._families._loss import Expansion
 from ..._families._rowwise import RowExpansion
 from ..._parallel import stop_if_abandoned
-from ..._typing import Floats, Ints
+from ..._typing import Floats, Ints, Matrix
 from ._coordinates import Coordinates
-from ._descent import OUTSIDE, gather
+from ._descent import OUTSIDE
 from ._turned import TurnedExpansion
 
 MAX_FACTORED = 4000  # coefficients: more are steered by the Hessian's diagonal alone
 _BLOCK_COLUMNS, _BLOCK_VALUES = 96, 2**20
+_SPARSE_PRODUCT_COST = 8  # of a product of two stored values, against one with a dense block
+_DENSE_SHARE = 0.05
 
 
 class Hessian:
@@ -59,7 +62,7 @@ class Hessian:
         else:
             self._make_room(first, size)
             if self.table.dense.size:
-                gather(self.table, groups, self._basis[first:])
+                self.coordinates.gather(groups, self._basis[first:])
             self._fill(first, size)
         room = self.matrix.shape[1] // n_classes
         self.place[self.columns] = np.arange(size)[:, None] + room * np.arange(n_classes)
@@ -83,11 +86,13 @@ class Hessian:
 
     def _fill(self, first: int, size: int) -> None:
         """Work out the rows from `first` on, a few at a time and only up to the diagonal."""
-        blocks, n_rows = self._blocks, len(self.table.constant)
         rows, mixing = (
             (self._basis, None) if self.table.dense.size else self.coordinates.basis(self.groups)
         )
-        step = min(max(_BLOCK_VALUES // n_rows, 32), _BLOCK_COLUMNS)
+        if mixing is not None and self._is_quicker_sparse(rows, size - first):
+            self._fill_from_sparse(rows, mixing)
+            return
+        step = min(max(_BLOCK_VALUES // len(self.table.constant), 32), _BLOCK_COLUMNS)
         for start in range(first, size, step):
             stop_if_abandoned()
             end = min(start + step, size)
@@ -98,11 +103,33 @@ class Hessian:
                     if mixing is None
                     else mixing[:end] @ (rows @ weighted.T)
                 )
-                for one, other in {(a, b), (b, a)}:
-                    blocks[one, :end, other, start:end] = products
-                    blocks[one, start:end, other, :end] = products.T
+                self._write(a, b, products)
 
-    def _weighted(self, block: Floats) -> Iterator[tuple[int, int, Floats]]:
+    def _is_quicker_sparse(self, rows: Matrix, n_new: int) -> bool:
+        """Whether all the products of the stored values cost less than the new rows' blocks."""
+        if not isinstance(self._expansion, RowExpansion | TurnedExpansion):
+            return False
+        n_pairs = np.sum(np.bincount(rows.indices) ** 2)
+        return bool(_SPARSE_PRODUCT_COST * n_pairs < n_new * (rows.nnz + 4 * rows.shape[1]))
+
+    def _fill_from_sparse(self, rows: Matrix, mixing: Matrix) -> None:
+        if mixing.nnz > _DENSE_SHARE * np.prod(mixing.shape):  # a wide term
+            mixing = mixing.toarray()
+        columns = sparse.csr_array(rows.T)
+        for a, b, weighted in self._weighted(rows):
+            stop_if_abandoned()
+            products = (sparse.csr_array(weighted) @ columns).toarray()
+            self._write(a, b, mixing @ (mixing @ products).T)
+
+    def _write(self, a: int, b: int, products: Floats) -> None:
+        """Store the products between two predictors of the first columns with the last of them."""
+        end, blocks = len(products), self._blocks
+        start = end - products.shape[1]
+        for one, other in {(a, b), (b, a)}:
+            blocks[one, :end, other, start:end] = products
+            blocks[one, start:end, other, :end] = products.T
+
+    def _weighted(self, block: Matrix) -> Iterator[tuple[int, int, Matrix]]:
         """Yield the block times the curvature between each two predictors."""
         expansion = self._expansion
         if not isinstance(expansion, RowExpansion | TurnedExpansion):

@@ -11,17 +11,18 @@ from ._refits import is_crowded
 # A path's work is its rows times the square of its coefficients. Up to this much is done whole.
 _ORDINARY_WORK = 1_000_000_000
 _FIRTH_FACTOR = 50  # on the work of refits that separate a few rows
-_FEWEST_COLUMNS = 32
+_FEWEST_TERMS = 32
 
 
 def stage_sizes(search: Search) -> list[int]:
     """Return the most terms in each stage before the whole path. Ordinary tables have none."""
     design = search.design
     n_rows, n_columns = len(design.rows), len(design.terms.columns)
-    width = n_columns / max(len(design.terms), 1)
-    longest = min(n_rows, n_columns, search.bounds.max_size * width)
-    if longest < 2 * _FEWEST_COLUMNS:
+    most_terms = min(n_rows, search.bounds.max_size)
+    if most_terms < 2 * _FEWEST_TERMS:
         return []
+    width = n_columns / len(design.terms)
+    longest = min(n_rows, most_terms * width)
     if design.family.is_least_squares:  # whose rows are reduced
         work_per_pair = min(n_rows, n_columns)
     else:
@@ -32,10 +33,10 @@ def stage_sizes(search: Search) -> list[int]:
     affordable = math.sqrt(_ORDINARY_WORK / work_per_pair)
     if longest <= affordable:
         return []
-    first = max(affordable / 4, _FEWEST_COLUMNS)
+    first = max(math.ceil(affordable / width / 4), _FEWEST_TERMS)
     # Each stage starts again, so one past half way would save less than it may waste.
-    n_stages = int(math.log2(longest / first))
-    return [math.ceil(first * 2**stage / width) for stage in range(n_stages)]
+    n_stages = int(math.log2(longest / width / first))
+    return [first * 2**stage for stage in range(n_stages)]
 
 
 def _needs_firth(search: Search) -> bool:
