@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
-from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -12,11 +11,11 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
+from ._heartbeat import Count, beat, heard_by
+
 Result = TypeVar("Result")
 
 _thread_pools = cache(ThreadpoolController)
-# Shared by the threads of one loop. A list, since a process is sent a copy: joblib stops those.
-_is_abandoned: ContextVar[list[bool] | None] = ContextVar("is_abandoned", default=None)
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -31,39 +30,52 @@ def run_tasks(
     n_workers: int,
     *,
     releases_gil: bool,
+    count: Count | None = None,
 ) -> list[Result]:
-    """Call `function` on each tuple of arguments, and return the results in order."""
+    """Call `function` on each tuple of arguments, and return the results in order.
+
+    `count` is called with 1 as each result arrives.
+    """
     if n_workers == 1:
-        return [function(*task) for task in tasks]
+        return _gather((function(*task) for task in tasks), count)
     # Processes are joblib's default. Asking for them would clash with require="sharedmem".
-    parallel = Parallel(n_workers, prefer="threads" if releases_gil else None)
-    is_abandoned = [False]
+    prefer = "threads" if releases_gil else None
+    is_streamed = count is not None and get_active_backend(prefer)[0].supports_return_generator
+    parallel = Parallel(n_workers, prefer=prefer, return_as="generator" if is_streamed else "list")
+    is_abandoned = [False]  # threads share it. Processes get a copy, but joblib stops those.
     _BLAS_CAP.acquire(n_workers)
     try:
-        return parallel(delayed(_run_task)(function, task, is_abandoned) for task in tasks)
+        calls = (delayed(_run_task)(function, task, is_abandoned) for task in tasks)
+        return _gather(parallel(calls), count)
     finally:
         is_abandoned[0] = True
         _BLAS_CAP.release()
 
 
-def stop_if_abandoned() -> None:
-    """End a worker thread's task if Ctrl-C, or another task's error, has ended its loop.
-
-    Ctrl-C reaches only the main thread, so every long loop calls this several times a second.
-    """
-    is_abandoned = _is_abandoned.get()
-    if is_abandoned is not None and is_abandoned[0]:
-        raise CancelledError
+def _gather(outcomes: Iterable[Result], count: Count | None) -> list[Result]:
+    results = []
+    for result in outcomes:
+        results.append(result)
+        beat()
+        if count is not None:
+            count(1)
+    return results
 
 
 def _run_task(
     function: Callable[..., Result], task: tuple[Any, ...], is_abandoned: list[bool]
 ) -> Result:
-    token = _is_abandoned.set(is_abandoned)
-    try:
+    """End the task once its loop has ended, since Ctrl-C reaches only the main thread."""
+
+    def check() -> None:
+        if is_abandoned[0]:
+            raise CancelledError
+
+    with heard_by(check):
         return function(*task)
-    finally:
-        _is_abandoned.reset(token)
+
+
+stop_if_abandoned = beat
 
 
 class _BlasCap:

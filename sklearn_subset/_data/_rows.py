@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from .._heartbeat import beat
 from .._limits import MAX_REDUCED_COLUMNS
 from .._typing import Floats, Ints, Matrix
 from . import _dask
@@ -128,7 +129,9 @@ class Rows:
 
     def _chunks(self, width: int) -> Iterator[tuple[Matrix, Floats, Floats | None]]:
         step = max(_BLOCK_VALUES // width, _MIN_BLOCK_ROWS)
-        return (self.take(slice(start, start + step)) for start in range(0, len(self), step))
+        for start in range(0, len(self), step):
+            beat()
+            yield self.take(slice(start, start + step))
 
     def _blocks(self, shift: Floats) -> Iterator[Floats]:
         width = len(shift) + 1

@@ -1,6 +1,7 @@
 """Refitting an estimator on parts of the rows, and how stable its selection then is."""
 
 from collections import Counter
+from collections.abc import Iterator
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -10,11 +11,12 @@ from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit, StratifiedS
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._checks import check_integer, check_n_jobs
+from .._checks import check_integer, check_n_jobs, check_verbose
 from .._data._dask import is_lazy
 from .._data._response import find_gaps, open_response, restore_type
 from .._data._tables import count_rows, take
 from .._families import family_named
+from .._heartbeat import progress
 from .._models._fits import Coefficients, Fits
 from .._models._model import Model
 from .._parallel import count_workers, run_tasks
@@ -43,6 +45,7 @@ def selection_stability(
     sample_weight: Any = None,
     random_state: Any = None,
     n_jobs: int | None = None,
+    verbose: int = 0,
 ) -> Bunch:
     """Count how often each feature and each model is chosen over resamples of the rows.
 
@@ -66,6 +69,8 @@ def selection_stability(
         Seeds the resamples.
     n_jobs : int, default=None
         The number of fits to run at once.
+    verbose : int, default=0
+        Above 0, show a progress bar.
 
     Returns
     -------
@@ -85,10 +90,14 @@ def selection_stability(
     """
     check_integer("n_resamples", n_resamples, 1)
     check_n_jobs(n_jobs)
+    check_verbose(verbose)
     data = Resampler.of(estimator, X, y, sample_weight, groups)
     splits = data.shuffled_splits(n_resamples, 1 - _SUBSAMPLE, random_state)
     tasks = ((data, rows) for rows, _ in splits)
-    outcomes = run_tasks(_select_on, tasks, count_workers(n_jobs), releases_gil=data.is_compiled)
+    with progress("Resamples", verbose, total=n_resamples) as count:
+        outcomes = run_tasks(
+            _select_on, tasks, count_workers(n_jobs), releases_gil=data.is_compiled, count=count
+        )
 
     # A pipeline's earlier steps may give different columns in different resamples.
     features, supports = _tally([features for features, _ in outcomes])
@@ -141,7 +150,7 @@ class Resampler(NamedTuple):
 
     def shuffled_splits(
         self, n_splits: int, test_size: float, seed: Any
-    ) -> list[tuple[Ints, Ints]]:
+    ) -> Iterator[tuple[Ints, Ints]]:
         y = open_response(self.y, count_rows(self.X))
         rows = np.arange(len(y))
         if ModelOptions.of(self.last).missing != "error":
@@ -150,7 +159,7 @@ class Resampler(NamedTuple):
         kind = ShuffleSplit if strata is None else StratifiedShuffleSplit
         kind = kind if groups is None else GroupShuffleSplit
         splits = kind(n_splits, test_size=test_size, random_state=seed).split(rows, strata, groups)
-        return [(np.sort(rows[train]), np.sort(rows[test])) for train, test in splits]
+        return ((np.sort(rows[train]), np.sort(rows[test])) for train, test in splits)
 
     def fit(self, rows: Ints) -> Any:
         fitted, X, y = clone(self.estimator), take(self.X, rows), take(self.y, rows)
@@ -194,7 +203,10 @@ def _select_on(data: Resampler, rows: Ints) -> tuple[_Selection, _Selection]:
 
 def _tally(selections: list[_Selection]) -> tuple[np.ndarray, np.ndarray]:
     names = list(dict.fromkeys(name for selection in selections for name in selection.offered))
-    supports = np.array([np.isin(names, selection.chosen) for selection in selections])
+    place = {name: i for i, name in enumerate(names)}
+    supports = np.zeros((len(selections), len(names)), dtype=bool)
+    for support, selection in zip(supports, selections, strict=True):
+        support[[place[name] for name in selection.chosen]] = True
     return np.array(names, dtype=object), supports
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from .._families._loss import Loss
+from .._heartbeat import beat
 from .._typing import Floats, Matrix
 from ._newton import factorise, orthogonalise
 
@@ -54,6 +55,7 @@ class _Objective:
         return self(point)[1]
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
+        beat()
         eta = self.start + self.step(point) @ self.basis
         expansion = self.loss.expand(eta)
         root, _ = factorise(expansion.hessian(self.basis))

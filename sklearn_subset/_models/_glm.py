@@ -1,9 +1,12 @@
 """A maximum-likelihood fit that moves between models, with true bounds on the moves not fitted."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from .._heartbeat import beat
 from .._problem._design import Design
 from .._problem._squares import Squares
 from .._tolerances import CERTIFIED_GAP, FLAT, TRUSTED_SHARE
@@ -14,9 +17,11 @@ from ._least_squares import LeastSquares
 from ._model import Outlook, Trial, Uncertainty, toggled
 from ._move_bounds import bound_entries, bound_exits
 from ._newton import Hessian, Solution
+from ._screen import Screen
 
 _BLOCK_VALUES = 2**17  # so that a batch of shifts stays in the cache
 _CACHED_VALUES = 2**22
+_SHORTLISTED_VALUES, _SHORTEST_LIST = 2_000_000, 100
 
 
 class _Moves(NamedTuple):
@@ -45,7 +50,10 @@ class GeneralisedLinear:
 
     @property
     def work_per_move(self) -> int:
-        return 20 * self._guess.size * (len(self._usable) + 10) * self.design.loss.relative_cost
+        n_columns, n_shortlisted = len(self._usable), self._n_shortlisted
+        screening = 2 * self.design.columns.values.size if n_columns > n_shortlisted else 0
+        per_move = 20 * self._guess.size * self.design.loss.relative_cost
+        return screening + per_move * (min(n_columns, n_shortlisted) + 10)
 
     @property
     def is_certified(self) -> bool:
@@ -66,6 +74,18 @@ class GeneralisedLinear:
     def try_move(self, move: int) -> Trial:
         solution = self._solve(toggled(self.terms, move)).solution
         return Trial(solution.deviance, solution.outcome != Outcome.FAILED)
+
+    def shortlist(self, moves: Ints) -> Ints:
+        """On a very large table, keep only the single columns with the best score tests."""
+        n_kept = self._n_shortlisted
+        if len(moves) <= n_kept:
+            return moves
+        is_screened = ~self.terms[moves] & (self.design.terms.widths[moves] == 1)
+        is_screened &= self._widths[moves] == 1
+        entries = moves[is_screened]
+        scores = self._screen.scores(self.terms, self.fit.solution.expansion)
+        order = np.argsort(-scores[self.design.terms.starts[entries]], kind="stable")
+        return np.union1d(moves[~is_screened], entries[order[:n_kept]])
 
     def outlook(self, moves: Ints) -> Outlook:
         leaving, widths = self.terms[moves], self._widths[moves]
@@ -140,6 +160,14 @@ class GeneralisedLinear:
         return Uncertainty(fit.columns, covariance, dispersion, diverging)
 
     @property
+    def _n_shortlisted(self) -> int:
+        return max(_SHORTLISTED_VALUES // len(self.design.rows), _SHORTEST_LIST)
+
+    @cached_property
+    def _screen(self) -> Screen:
+        return Screen(self.design.columns, self._ranks or LeastSquares(self.squares))
+
+    @property
     def _can_descend(self) -> bool:
         design = self.design
         is_dense = isinstance(design.columns.values, np.ndarray)
@@ -152,6 +180,7 @@ class GeneralisedLinear:
         owners, start = self.design.terms.term_of_column, self.fit.coef_by_column()
         bounds = np.empty(len(moves))
         for i, move in enumerate(moves):
+            beat()
             columns = (toggled(self.terms, move)[owners] & self._usable).nonzero()[0]
             bounds[i] = bound_deviance(self.design, columns, start)
         return bounds
@@ -174,14 +203,17 @@ class GeneralisedLinear:
         self._ranks.move_to(terms)
         return self._ranks.state.active.nonzero()[0]
 
-    def _blocks(self, wanted: Mask, widths: Ints) -> list[Ints]:
+    def _blocks(self, wanted: Mask, widths: Ints) -> Iterator[Ints]:
         """Split some moves into batches whose shifts fit in a fixed amount of memory."""
         which = wanted.nonzero()[0]
         n_predictors = self._guess.size // self._guess.shape[-1]
         batch = widths[which].cumsum() * (n_predictors * self._guess.size) // _BLOCK_VALUES
-        if not len(which) or not batch[-1]:
-            return [which] * bool(len(which))
-        return np.split(which, np.diff(batch).nonzero()[0] + 1)
+        if len(which) and not batch[-1]:
+            yield which
+        elif len(which):
+            for block in np.split(which, np.diff(batch).nonzero()[0] + 1):
+                beat()
+                yield block
 
     def _members(self, moves: Ints) -> tuple[Ints, Ints]:
         """Return the usable columns of the terms, term by term, and where each term's start."""

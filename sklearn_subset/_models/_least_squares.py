@@ -1,27 +1,42 @@
 """A least-squares fit that moves between models by updates, and never refits a candidate."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from .._data._reduction import Reduced
 from .._data._tables import densify
+from .._heartbeat import beat
 from .._limits import check_workspace
 from .._problem._squares import Squares
 from .._tolerances import MAX_INFLATION_WITH_ALIASES, STALE
 from .._typing import Floats, Ints, Mask, Matrix
 from . import _updates
+from ._blocks import enter_block, explained_by, factorise_block, gain_of_block
 from ._fits import Coefficients, Fits, Outcome
 from ._model import Outlook, Trial, Uncertainty, toggled
-from ._updates import N_COUNTS, N_RECORDED, N_SUMS, RANK, RSS, Record, Source, State, TermWalk, Walk
+from ._updates import (
+    MANY_COLUMNS,
+    N_COUNTS,
+    N_RECORDED,
+    N_SUMS,
+    RANK,
+    RSS,
+    Record,
+    Source,
+    State,
+    TermWalk,
+    Walk,
+)
 
 # The values that a kernel may touch before it returns to let Ctrl-C through.
 _WORK_PER_CALL = 100_000_000
 # A workspace up to this size is allocated whole; a larger one grows with the model.
 _SMALL_WORKSPACE = 2**21
 _NO_FLOATS, _NO_INTS, _NO_MATRIX = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
-_MAX_COMPILED_WIDTH = 64  # for wider terms, LAPACK beats the kernel's loops
+_BLOCK_WIDTH = 256
 _CONVERGED = int(Outcome.CONVERGED)
 SMALLER_PATH = "Lower max_features or n_features_to_select."
 
@@ -55,6 +70,7 @@ class LeastSquares:
             sums=np.zeros(N_SUMS),
         )
         self._unrecorded = make_record(1, 0)
+        self._roots: dict[bytes, Floats] = {}  # of the cross-products of wide terms
         self.move_to(squares.terms.forced)
 
     @property
@@ -76,6 +92,9 @@ class LeastSquares:
     def enter_only(self, columns: Mask) -> None:
         self._visit(columns[None], self._unrecorded)
 
+    def shortlist(self, moves: Ints) -> Ints:
+        return moves
+
     def outlook(self, moves: Ints) -> Outlook:
         terms, state = self.squares.terms, self.state
         columns = moves if terms.are_columns else terms.starts[moves]
@@ -89,6 +108,7 @@ class LeastSquares:
             change[replaceable], rank_change[replaceable] = 0, 0
         if not terms.are_columns:
             for i in np.flatnonzero(terms.widths[moves] != 1):
+                beat()
                 look = self._look_at_exit if leaving[i] else self._look_at_entry
                 change[i], rank_change[i] = look(np.r_[terms.span(moves[i])])
         sign = np.where(leaving, 1, -1)
@@ -139,7 +159,7 @@ class LeastSquares:
     @property
     def can_walk_terms(self) -> bool:
         terms = self.squares.terms
-        is_simple = not terms.have_hierarchy and terms.widths.max() <= _MAX_COMPILED_WIDTH
+        is_simple = not terms.have_hierarchy and terms.widths.max() <= MANY_COLUMNS
         return is_simple and bool(self.source.gram.size)
 
     def walk_terms(
@@ -163,12 +183,20 @@ class LeastSquares:
         self.run(_updates.walk_terms, plan, record)
         return self.read(record, self._visited(plan.moves))
 
-    def run(self, kernel: Callable[..., bool], *arguments: object) -> None:
-        """Call a resumable kernel until it is done, and give it more rows when it needs them."""
+    def run(
+        self,
+        kernel: Callable[..., bool],
+        *arguments: object,
+        assist: Callable[[], None] | None = None,
+    ) -> None:
+        """Call a resumable kernel until it is done. At each pause it gets rows, and any help."""
         self.state.counts[N_RECORDED] = 0
         while not kernel(
             self.source, self.state, *arguments, _WORK_PER_CALL // self.work_per_move + 1
         ):
+            beat()
+            if assist is not None:
+                assist()
             if self.state.counts[RANK] == len(self.state.rows):
                 self.reserve(min(2 * len(self.state.rows), self.source.max_rank))
         self.n_coefs = int(self.state.counts[RANK])
@@ -251,6 +279,10 @@ class LeastSquares:
 
     def _look_at_entry(self, columns: Ints) -> tuple[float, int]:
         columns = columns[self.state.norm[columns] > self.source.tolerance]
+        if self.source.gram.size and len(columns) > MANY_COLUMNS + 2 * self.n_coefs:
+            if (key := columns.tobytes()) not in self._roots:
+                self._roots[key] = factorise_block(self.source, columns)
+            return gain_of_block(self.state, columns, self._roots[key]), len(columns)
         if self.source.gram.size:
             products = self.state.value[columns]
             gain = products @ np.linalg.solve(self.residual_gram(columns), products)
@@ -267,7 +299,12 @@ class LeastSquares:
         return self._span(self._residuals(columns))[:, : self.source.max_rank - self.n_coefs]
 
     def _look_at_exit(self, columns: Ints) -> tuple[float, int]:
-        freed = np.linalg.qr(self.loadings(columns[self.state.active[columns]]))[0]
+        leaving = columns[self.state.active[columns]]
+        if self.source.gram.size and len(leaving) > MANY_COLUMNS + self.n_coefs // 3:
+            staying = np.setdiff1d(self.state.active.nonzero()[0], leaving)
+            rss = self.source.varies[-1] - explained_by(self.source, staying)
+            return max(rss - self.state.sums[RSS], 0), len(leaving)
+        freed = np.linalg.qr(self.loadings(leaving))[0]
         lost = self.state.projection[: self.n_coefs, 0] @ freed
         # Other terms' dependent columns step in for as much of it as they can.
         others = self.aliased()
@@ -295,7 +332,19 @@ class LeastSquares:
         return models
 
     def _visit(self, targets: Mask, record: Record) -> None:
-        self.run(_updates.visit, np.ascontiguousarray(targets), record)
+        assist = partial(self._enter_in_blocks, targets) if self.source.gram.size else None
+        self.run(_updates.visit, np.ascontiguousarray(targets), record, assist=assist)
+
+    def _enter_in_blocks(self, targets: Mask) -> None:
+        """Finish the entries at which a visit has paused, if they are many."""
+        state = self.state
+        target = targets[state.counts[N_RECORDED]]
+        entering = (target & ~state.active & self.source.varies[:-1]).nonzero()[0]
+        if len(entering) > MANY_COLUMNS:
+            self.reserve(int(state.counts[RANK]) + len(entering))
+            for start in range(0, len(entering), _BLOCK_WIDTH):
+                enter_block(self.source, self.state, entering[start : start + _BLOCK_WIDTH])
+                beat()
 
     def _columns_of(self, models: Mask) -> Mask:
         terms = self.squares.terms

@@ -56,6 +56,9 @@ class Model(Protocol):
 
     def move_to(self, terms: Mask) -> None: ...
 
+    def shortlist(self, moves: Ints) -> Ints:
+        """Return the moves that a walk should look at. This may not prune an exact search."""
+
     def outlook(self, moves: Ints) -> Outlook:
         """Look at each of some sorted moves: a term in the model would leave, any other enter."""
 

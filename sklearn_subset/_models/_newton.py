@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from .._data._rows import upper_factor
 from .._data._tables import densify
 from .._families._loss import Expansion, Loss
+from .._heartbeat import beat
 from .._tolerances import (
     CERTIFIED_GAP,
     EPS,
@@ -138,6 +139,7 @@ def _iterate(
     outcome, n_polishes = Outcome.FAILED, 0
     flat: Floats = np.empty((0, point.coef.size))
     for _ in range(_MAX_STEPS):
+        beat()
         at, expansion = point, loss.expand(point.eta)
         hessian = Hessian.at(expansion, columns, hessian)
         step = hessian.step_for(expansion.score)

@@ -23,6 +23,7 @@ RANK, AGE, N_RECORDED, N_COUNTS = range(4)
 # inflation since the fit was rebuilt, and the lasso's level.
 RSS, PEAK_RSS, PEAK_INFLATION, LEVEL, N_SUMS = range(5)
 NO_COLUMN = -1
+MANY_COLUMNS = 64  # more than this move faster as a block, given `gram`
 
 _MAX_AGE = 200  # exits, after which a fit is rebuilt and not updated
 _NOISE = (50 * EPS) ** 2  # a squared product with the residual that is below this is rounding
@@ -330,7 +331,8 @@ def visit(source: Source, state: State, targets: Mask, record: Record, budget: i
         for j in range(len(target)):
             n_leaving += state.active[j] and not target[j]
         is_worn = state.counts[AGE] > _MAX_AGE or state.sums[PEAK_INFLATION] > MAX_INFLATION
-        is_dear = 3 * n_leaving > state.counts[RANK]
+        is_block = source.gram.size > 0 and n_leaving > MANY_COLUMNS
+        is_dear = is_block or 3 * n_leaving > state.counts[RANK]
         if not state.counts[RANK] or (n_leaving and (is_worn or is_dear)):
             _reset(source, state)
         for j in range(len(target)):

@@ -132,6 +132,7 @@ def log_p_of_move(
 
 def useful_moves(model: Model, moves: Ints, max_coefs: float) -> tuple[Ints, Outlook]:
     """Leave out entries past `max_coefs`, and those that add no rank and are no term's parent."""
+    moves = model.shortlist(moves)
     outlook, terms = model.outlook(moves), model.squares.terms
     helps = outlook.n_coefs > model.n_coefs
     if terms.have_hierarchy:

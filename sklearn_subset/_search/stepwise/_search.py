@@ -1,16 +1,17 @@
 """The stepwise searches. Until one concludes, its path is in the order visited."""
 
 import warnings
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from tqdm import tqdm
 
 from ..._checks import check_flag, check_number, check_option
 from ..._criteria._criterion import Criterion, is_criterion
+from ..._criteria._sample import Sample
+from ..._heartbeat import Count, counted, progress
 from ..._limits import MAX_REDUCED_COLUMNS
 from ..._models._fits import Fits, Outcome, Subsets
 from ..._models._wrapped import WrappedProblem
@@ -23,9 +24,13 @@ from ..._validation._splitter import Splitter
 from .._bounds import Bounds, Sizes, require_size
 from .._search import SIZE, Candidates, Found, Path, Plan, Search, Settings, best_row, by_size
 from ._judges import ByPValue, log_p_of_move
+from ._lookout import ORDINARY_TERMS, Lookout
+from ._paths import fit_walk, path_while_improving, whole_path
 from ._step_cv import ByLinearValidation, ByValidation
-from ._walk import Judge, fit_walk, path_while_improving, walk, whole_path, without_redundant_terms
+from ._walk import Judge, walk, without_redundant_terms
 
+# Cross-validation may keep far more terms than "auto" does, if many matter a little.
+_CRITERION_REACH, _CV_REACH = 1.5, 4.0
 _STEP_FIELDS = [("move", object), ("term", object), ("deviance", float), ("criterion", float)]
 
 
@@ -74,14 +79,26 @@ class Stepwise(Search):
         self.start = self._find_start()
         self._walks: dict[Bounds, Path] = {}
 
-    def whole(self, bounds: Bounds) -> Path:
-        """Walk to the far end of the bounds."""
-        ranking = self.ranking(self.options.criterion)
-        return Path(whole_path(self.model, self.start, self.options.direction, bounds, ranking))
+    def whole(self, bounds: Bounds, lookout: Lookout | None = None) -> Path:
+        """Walk to the far end of the bounds, unless a lookout ends the walk."""
+        direction, ranking = self.options.direction, self.ranking(self.options.criterion)
+        with self._progress() as count:
+            fits = whole_path(self.model, self.start, direction, bounds, ranking, count, lookout)
+        return Path(fits)
+
+    def lookout(self, criterion: Criterion | None, least_size: int) -> Lookout | None:
+        """Return what may end a walk that a criterion, or else cross-validation, will judge."""
+        is_open_ended = self.sizes.n_features_to_select is None and self.sizes.max_features is None
+        is_long = self.options.direction == "forward" and len(self.problem.terms) > ORDINARY_TERMS
+        if not (is_open_ended and is_long):
+            return None
+        if criterion is None:
+            return Lookout(lambda: Criterion("auto", self._cautious_sample), _CV_REACH, least_size)
+        return Lookout(lambda: criterion, _CRITERION_REACH, least_size)
 
     def at(self, settings: Settings, index: int = 0) -> Found:
         size = int(settings[SIZE][index])
-        path = self.whole(self.bounds)
+        path = self.whole(self.bounds, self.lookout(None, size))
         sizes = path.subsets.sizes
         if self.sizes.n_features_to_select is None:  # the folds may have walked further
             size = min(size, sizes.max())
@@ -91,9 +108,10 @@ class Stepwise(Search):
     def best_by(self, criterion: Criterion, bounds: Bounds) -> Found:
         key = bounds if self.stops_early else self._capped
         if key not in self._walks:  # "auto" may test a walk, and then choose it
-            self._walks[key] = (
-                self._while_improving(criterion, key) if self.stops_early else self.whole(key)
-            )
+            if self.stops_early:
+                self._walks[key] = self._while_improving(criterion, key)
+            else:
+                self._walks[key] = self.whole(key, self.lookout(criterion, key.min_size))
         path = self._walks[key]
         row = (
             len(path.subsets) - 1
@@ -108,7 +126,8 @@ class Stepwise(Search):
         return Found(Path(fit_walk(self.model, visited)), len(visited) - 1, self._capped)
 
     def plan(self) -> Plan:
-        search = partial(_walk_fold, self._any_size(), self.options)
+        sizes = self.sizes._replace(n_features_to_select=None)
+        search = partial(_walk_fold, self._any_size(), sizes, self.options._replace(verbose=0))
         return Plan(search, self.design.family.is_least_squares)
 
     def conclude(self, found: Found) -> Found:
@@ -161,6 +180,11 @@ class Stepwise(Search):
     def _capped(self) -> Bounds:
         return self.sizes.capped_bounds(self.problem)
 
+    @cached_property
+    def _cautious_sample(self) -> Sample:
+        sample = self.sample
+        return sample.counting(len(self.design.rows)) if sample.has_doubtful_weights else sample
+
     def _any_size(self) -> Bounds:
         if self.options.direction == "both":
             raise ValueError(
@@ -169,18 +193,19 @@ class Stepwise(Search):
         return self.sizes._replace(n_features_to_select=None).bounds(self.problem)
 
     def _while_improving(self, criterion: Criterion, bounds: Bounds) -> Path:
-        return Path(
-            path_while_improving(self.model, self.start, self.options.direction, bounds, criterion)
-        )
+        direction = self.options.direction
+        with self._progress() as count:
+            fits = path_while_improving(self.model, self.start, direction, bounds, criterion, count)
+        return Path(fits)
 
     def _visit(self, judge: Judge, bounds: Bounds, *, stop_early: bool) -> list[Mask]:
         terms, direction = self.problem.terms, self.options.direction
-        models: Iterator[Mask] = walk(
-            terms, judge, self.start, direction, bounds, stop_early=stop_early
-        )
-        return list(
-            tqdm(models, "Stepwise search", unit=" models") if self.options.verbose else models
-        )
+        models = walk(terms, judge, self.start, direction, bounds, stop_early=stop_early)
+        with self._progress() as count:
+            return list(counted(models, count))
+
+    def _progress(self) -> AbstractContextManager[Count]:
+        return progress("Stepwise search", self.options.verbose, unit=" models")
 
     def _steps(self, path: Path) -> np.recarray:
         subsets = path.subsets
@@ -219,7 +244,7 @@ class ValidatedStepwise(Stepwise):
             sizes = sizes._replace(min_features=max(sizes.min_features, 1))
         super().__init__(problem, sizes, options)
 
-    def whole(self, bounds: Bounds) -> Path:
+    def whole(self, bounds: Bounds, lookout: Lookout | None = None) -> Path:
         return self._walk(bounds, stop_early=False)
 
     def judged(self) -> Found:
@@ -257,8 +282,11 @@ class ValidatedStepwise(Stepwise):
         return path.scores.mean(axis=0)[1:]
 
 
-def _walk_fold(bounds: Bounds, options: WalkOptions, fold: Fold, deadline: float) -> Candidates:
-    return by_size(Stepwise(fold.problem, Sizes(), options).whole(bounds).subsets, bounds)
+def _walk_fold(
+    bounds: Bounds, sizes: Sizes, options: WalkOptions, fold: Fold, deadline: float
+) -> Candidates:
+    search = Stepwise(fold.problem, sizes, options)
+    return by_size(search.whole(bounds, search.lookout(None, bounds.min_size)).subsets, bounds)
 
 
 def _validate_fold(
