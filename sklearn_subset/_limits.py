@@ -2,6 +2,8 @@
 
 # Past this, no column-by-column matrix is formed: the rows stay as they are.
 MAX_REDUCED_COLUMNS = 10_000
+# The widest term: for least squares, and in coefficients for a model that needs Newton's method.
+MAX_TERM_COLUMNS, MAX_TERM_COEFS = 7_000, 2_000
 # The most float64 values (4 GB) in one search's workspace.
 MAX_WORKSPACE = 500_000_000
 

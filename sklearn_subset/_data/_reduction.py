@@ -1,7 +1,8 @@
 """Reducing the rows, once, to what least squares needs.
 
 There are three forms. Well-conditioned data become their cross-products, which is fastest. Other
-data become a square factor, which loses no digits. Wide data stay as rows.
+data become a square factor, which loses no digits. Wide data stay as rows, as do any that
+a short search gets through sooner than they could be reduced.
 """
 
 from collections.abc import Callable
@@ -66,6 +67,11 @@ class Reduced:
     # Whether some column is within `tolerance` of the others, but not as near as `rounding`.
     is_blurred: bool = False
     is_sharp: bool = False  # whether such a column is taken to be independent
+
+    @property
+    def has_full_fit(self) -> bool:
+        """Whether the full model was fitted. If the rows were kept, `full_fit` may be a guess."""
+        return self.known_full_fit is not None
 
     @cached_property
     def tolerance(self) -> float:
@@ -141,7 +147,8 @@ def reduce_rows(
         products = Products(rows.cross_products(shift), shift)
         if reduced := _from_cross_products(products, centred):
             return reduced
-        reduced = _from_dependent_columns(rows, products, centred) or _factorise(rows, centred)
+        last_resort = _keep_rows if rows.are_cheaper_than(rows.cost_of_triangle) else _factorise
+        reduced = _from_dependent_columns(rows, products, centred) or last_resort(rows, centred)
     reduced.max_rank = min(reduced.max_rank, n_distinct(reduced.max_rank + 2) - centred)
     if reduced.known_full_fit:
         reduced.known_full_fit = reduced.max_rank, reduced.known_full_fit[1]
@@ -178,7 +185,8 @@ def _standardise(known: Products, centred: bool) -> tuple[Floats, Scaling, float
     products, shift, magnitude = known
     total, sums = products[0, 0], products[0, 1:]
     magnitude = (products.diagonal() if magnitude is None else magnitude)[1:]
-    gram = products[1:, 1:] - np.outer(sums, sums * (centred / total))
+    gram = np.outer(sums, sums * (-centred / total))
+    gram += products[1:, 1:]
     scaling = Scaling.of(total, shift + sums / total, gram.diagonal(), centred)
     factor = scaling.factor
     gram *= factor

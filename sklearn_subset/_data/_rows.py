@@ -1,5 +1,6 @@
 """Passes over the rows. Each works block by block, so it needs little memory beyond X."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,9 @@ _MIN_BLOCK_ROWS = 2048
 _SHIFT_SAMPLE = 9
 _DENSE_SHARE = 0.04  # above this share of stored values, dense blocks multiply faster
 
+_NEGLIGIBLE_COST = 2e8  # nanoseconds. The square form tells the rank, so it is worth this much.
+_TALLEST_COPY = 10  # rows per column: a copy of taller dense rows would dwarf the square form
+
 
 @dataclass
 class Rows:
@@ -29,6 +33,7 @@ class Rows:
     y: Matrix
     weight: Floats | None
     columns: Ints
+    n_passes: float = math.inf  # about how many a search would make, if the rows were kept
 
     @cached_property
     def kept(self) -> Ints | None:
@@ -42,7 +47,32 @@ class Rows:
     def is_wide(self) -> bool:
         """Whether the rows are better kept as they are than reduced to a square matrix."""
         n_columns = len(self.columns)
-        return len(self) <= n_columns + 1 or n_columns > MAX_REDUCED_COLUMNS
+        if len(self) <= n_columns + 1 or n_columns > MAX_REDUCED_COLUMNS:
+            return True
+        return self.are_cheaper_than(self._cost_of_products)
+
+    def are_cheaper_than(self, cost: float) -> bool:
+        """Whether a search of the rows as they are would take fewer nanoseconds."""
+        n_rows, n_columns, n_passes = len(self), len(self.columns), self.n_passes
+        is_sparse = sparse.issparse(self.X)
+        if cost < _NEGLIGIBLE_COST or not (is_sparse or n_rows <= _TALLEST_COPY * n_columns):
+            return False
+        n_values = self.X.nnz if is_sparse else n_rows * n_columns
+        return n_values * (10 + 0.8 * n_passes) + 0.5 * n_rows * n_passes**2 < cost
+
+    @property
+    def cost_of_triangle(self) -> float:
+        return 0.1 * (len(self) + 5 * len(self.columns)) * len(self.columns) ** 2
+
+    @property
+    def _cost_of_products(self) -> float:
+        n_rows, n_columns = len(self), len(self.columns)
+        products = 10 * self.X.nnz**2 / n_rows if self._is_thin else 0.02 * n_rows * n_columns**2
+        return products + (30 + 0.01 * n_columns) * n_columns**2
+
+    @property
+    def _is_thin(self) -> bool:
+        return sparse.issparse(self.X) and self.X.nnz < _DENSE_SHARE * math.prod(self.X.shape)
 
     @cached_property
     def _has_all_columns(self) -> bool:
@@ -77,7 +107,7 @@ class Rows:
 
         A sparse X must have a shift of 0.
         """
-        if sparse.issparse(self.X) and self.X.nnz < _DENSE_SHARE * np.prod(self.X.shape):
+        if self._is_thin:
             X, y, weight = self.take()
             table = sparse.hstack([np.ones((len(y), 1)), X, (y - shift[-1])[:, None]], format="csr")
             weighted = table if weight is None else table.multiply(weight[:, None])
@@ -118,11 +148,12 @@ class Rows:
         if y.ndim == 1 and len(np.unique(y[: 4 * enough])) >= min(len(self), enough):
             return min(len(self), enough)
         seen: set[tuple[int, bytes]] = set()
-        step = max(min(2 * enough, _BLOCK_VALUES // len(self.columns)), 1)
+        step = 2 * enough if sparse.issparse(self.X) else _BLOCK_VALUES // len(self.columns)
+        step = max(min(2 * enough, step), 1)
         for start in range(0, len(self), step):
-            X = densify(self.take(slice(start, start + step))[0]) + 0.0  # turns -0.0 into 0.0
-            pairs = zip(X, y[start : start + step], strict=True)
-            seen.update((hash(row.tobytes()), value.tobytes()) for row, value in pairs)
+            hashes = _hash_rows(self.take(slice(start, start + step))[0])
+            values = (value.tobytes() for value in y[start : start + step])
+            seen.update(zip(hashes, values, strict=True))
             if len(seen) >= enough:
                 return enough
         return len(seen)
@@ -160,6 +191,9 @@ class DaskRows(Rows):
             )
         return False
 
+    def are_cheaper_than(self, cost: float) -> bool:
+        return False
+
     def cross_products(self, shift: Floats) -> Floats:
         return self._by_block(lambda rows: rows.cross_products(shift), np.add.reduce)
 
@@ -185,6 +219,17 @@ class DaskRows(Rows):
             return method(Rows(X, y, weight, columns))
 
         return _dask.map_reduce(summarise, merge, self.X, self.y, self.weight)
+
+
+def _hash_rows(X: Matrix) -> list[int]:
+    if not sparse.issparse(X):
+        return [hash(row.tobytes()) for row in X + 0.0]  # which turns -0.0 into 0.0
+    X = sparse.csr_array(X, copy=True)
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    spans = map(slice, X.indptr[:-1], X.indptr[1:])
+    places = X.indices.astype(np.int64)
+    return [hash(places[span].tobytes() + X.data[span].tobytes()) for span in spans]
 
 
 def upper_factor(table: Floats) -> Floats:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._data._tables import densify
 from .._tolerances import FLAT, RUNAWAY_DRIFT
@@ -183,3 +184,12 @@ def dual_cost_factor(drift: Floats) -> Floats:
 def has_run_away(pull: Floats, shift: Floats) -> Mask:
     """Mark parts of the deviance that have all but vanished, given their unweighted derivatives."""
     return (pull < FLAT) | ((pull < np.sqrt(FLAT)) & (np.abs(shift) > RUNAWAY_DRIFT))
+
+
+def scale_columns(matrix: Matrix, factors: Floats) -> Matrix:
+    """Multiply as `*` does, but keep a sparse matrix in its compressed form."""
+    if not sparse.issparse(matrix):
+        return matrix * factors
+    scaled = matrix.tocsr(copy=True)
+    scaled.data *= factors[scaled.indices]
+    return scaled

@@ -13,7 +13,15 @@ from .._data._tables import densify
 from .._data._weights import Weights
 from .._typing import Floats, Matrix
 from ._base import Family
-from ._loss import Canonical, Expansion, Loss, Observations, dual_cost_factor, has_run_away
+from ._loss import (
+    Canonical,
+    Expansion,
+    Loss,
+    Observations,
+    dual_cost_factor,
+    has_run_away,
+    scale_columns,
+)
 
 # The level of the test that a dispersion is 1. It is strict, so that true counts seldom fail it.
 _DISPERSION_LEVEL = 0.01
@@ -160,7 +168,7 @@ class RowExpansion(Expansion):
         return shifts * self.curvature
 
     def hessian(self, columns: Matrix) -> Floats:
-        scaled = columns * np.sqrt(self.curvature)
+        scaled = scale_columns(columns, np.sqrt(self.curvature))
         return densify(scaled @ scaled.T)
 
     def drift(self, shifts: Floats) -> Floats:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg
 
+from .._tolerances import ROUNDING
 from .._typing import Floats, Ints
 from ._updates import PEAK_INFLATION, RANK, RSS, Source, State
 
@@ -29,19 +30,20 @@ def enter_block(source: Source, state: State, columns: Ints) -> None:
     state.sums[PEAK_INFLATION] = max(state.sums[PEAK_INFLATION], inverse.diagonal().max() ** 2)
 
 
-def factorise_block(source: Source, columns: Ints) -> Floats:
-    """Return the lower Cholesky factor of some columns' cross-products."""
-    block = source.gram[np.ix_(columns, columns)].T
-    return linalg.cholesky(block, lower=True, overwrite_a=True, check_finite=False)
+def are_disjoint(source: Source, columns: Ints, means: Floats) -> bool:
+    """Whether no row has two of some columns, as with dummies. `means` is what centring took."""
+    probe = np.zeros(len(source.gram))
+    own = probe[columns] = np.random.default_rng(0).random(len(columns))
+    beside_diagonal = (source.gram @ probe)[columns] + means * (means @ own) - (1 + means**2) * own
+    return bool(np.abs(beside_diagonal).max() < ROUNDING * (1 + means @ means))
 
 
-def gain_of_block(state: State, columns: Ints, root: Floats) -> float:
-    """Return the fall in RSS if columns entered a far smaller model, by Woodbury's identity."""
-    known = np.vstack([state.value[columns], state.rows[: state.counts[RANK], columns]])
-    whitened = linalg.solve_triangular(root, known.T, lower=True, check_finite=False)
-    values, loadings = whitened[:, 0], whitened[:, 1:]
-    shared = values @ loadings
-    left = np.eye(len(shared)) - loadings.T @ loadings
+def gain_of_dummies(state: State, columns: Ints, means: Floats) -> float:
+    """Return the fall in RSS if disjoint columns entered, by Woodbury's identity."""
+    lengths = np.sqrt(1 + means**2)
+    values = state.value[columns] / lengths
+    loadings = np.vstack([means, state.rows[: state.counts[RANK], columns]]) / lengths
+    shared, left = loadings @ values, np.eye(len(loadings)) - loadings @ loadings.T
     return float(values @ values + shared @ np.linalg.solve(left, shared))
 
 

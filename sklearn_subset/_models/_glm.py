@@ -18,10 +18,12 @@ from ._model import Outlook, Trial, Uncertainty, toggled
 from ._move_bounds import bound_entries, bound_exits
 from ._newton import Hessian, Solution
 from ._screen import Screen
+from ._updates import MANY_COLUMNS
 
 _BLOCK_VALUES = 2**17  # so that a batch of shifts stays in the cache
 _CACHED_VALUES = 2**22
 _SHORTLISTED_VALUES, _SHORTEST_LIST = 2_000_000, 100
+_CLEARLY_NEW = 1e-4  # a column's squared residual length
 
 
 class _Moves(NamedTuple):
@@ -75,17 +77,17 @@ class GeneralisedLinear:
         solution = self._solve(toggled(self.terms, move)).solution
         return Trial(solution.deviance, solution.outcome != Outcome.FAILED)
 
-    def shortlist(self, moves: Ints) -> Ints:
-        """On a very large table, keep only the single columns with the best score tests."""
-        n_kept = self._n_shortlisted
-        if len(moves) <= n_kept:
-            return moves
-        is_screened = ~self.terms[moves] & (self.design.terms.widths[moves] == 1)
-        is_screened &= self._widths[moves] == 1
-        entries = moves[is_screened]
+    def estimate_gains(self, moves: Ints) -> Floats | None:
+        widths, n_kept = self._widths[moves], self._n_shortlisted
+        if widths.sum() <= n_kept:
+            return None
         scores = self._screen.scores(self.terms, self.fit.solution.expansion)
-        order = np.argsort(-scores[self.design.terms.starts[entries]], kind="stable")
-        return np.union1d(moves[~is_screened], entries[order[:n_kept]])
+        gains = np.bincount(self.design.terms.term_of_column, scores)[moves]
+        # The tests of a few dummies can add up to far less than their joint test.
+        is_unknown = self.terms[moves] | ((widths > 1) & (widths <= MANY_COLUMNS))
+        gains[is_unknown] = np.nan
+        gains[np.argsort(-gains, kind="stable")[n_kept:]] *= 0
+        return gains
 
     def outlook(self, moves: Ints) -> Outlook:
         leaving, widths = self.terms[moves], self._widths[moves]
@@ -198,10 +200,22 @@ class GeneralisedLinear:
         return fit
 
     def _independent_columns(self, terms: Mask) -> Ints:
+        owners = self.design.terms.term_of_column
         if self._ranks is None:
-            return (terms[self.design.terms.term_of_column] & self._usable).nonzero()[0]
-        self._ranks.move_to(terms)
-        return self._ranks.state.active.nonzero()[0]
+            return (terms[owners] & self._usable).nonzero()[0]
+        ranks, wanted = self._ranks, terms[owners]
+        active, norm = ranks.state.active, ranks.state.norm
+        entering = wanted & ~active & (norm > ranks.source.tolerance)
+        # One column that is clearly new needs no pass over X to say so.
+        is_one_more = np.count_nonzero(entering) == 1 and not (active & ~wanted).any()
+        if (
+            is_one_more
+            and norm[entering][0] > _CLEARLY_NEW
+            and active.sum() < ranks.source.max_rank
+        ):
+            return (active | entering).nonzero()[0]
+        ranks.move_to(terms)
+        return ranks.state.active.nonzero()[0]
 
     def _blocks(self, wanted: Mask, widths: Ints) -> Iterator[Ints]:
         """Split some moves into batches whose shifts fit in a fixed amount of memory."""

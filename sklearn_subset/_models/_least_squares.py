@@ -14,7 +14,7 @@ from .._problem._squares import Squares
 from .._tolerances import MAX_INFLATION_WITH_ALIASES, STALE
 from .._typing import Floats, Ints, Mask, Matrix
 from . import _updates
-from ._blocks import enter_block, explained_by, factorise_block, gain_of_block
+from ._blocks import are_disjoint, enter_block, explained_by, gain_of_dummies
 from ._fits import Coefficients, Fits, Outcome
 from ._model import Outlook, Trial, Uncertainty, toggled
 from ._updates import (
@@ -70,7 +70,7 @@ class LeastSquares:
             sums=np.zeros(N_SUMS),
         )
         self._unrecorded = make_record(1, 0)
-        self._roots: dict[bytes, Floats] = {}  # of the cross-products of wide terms
+        self._are_dummies: dict[bytes, bool] = {}  # by the columns of each wide term
         self.move_to(squares.terms.forced)
 
     @property
@@ -92,8 +92,8 @@ class LeastSquares:
     def enter_only(self, columns: Mask) -> None:
         self._visit(columns[None], self._unrecorded)
 
-    def shortlist(self, moves: Ints) -> Ints:
-        return moves
+    def estimate_gains(self, moves: Ints) -> None:
+        """Exact outlooks cost no more."""
 
     def outlook(self, moves: Ints) -> Outlook:
         terms, state = self.squares.terms, self.state
@@ -280,9 +280,12 @@ class LeastSquares:
     def _look_at_entry(self, columns: Ints) -> tuple[float, int]:
         columns = columns[self.state.norm[columns] > self.source.tolerance]
         if self.source.gram.size and len(columns) > MANY_COLUMNS + 2 * self.n_coefs:
-            if (key := columns.tobytes()) not in self._roots:
-                self._roots[key] = factorise_block(self.source, columns)
-            return gain_of_block(self.state, columns, self._roots[key]), len(columns)
+            scaling, key = self.squares.reduced.scaling, columns.tobytes()
+            means = (scaling.centre * scaling.factor)[columns] * np.sqrt(scaling.total_weight)
+            if key not in self._are_dummies:
+                self._are_dummies[key] = are_disjoint(self.source, columns, means)
+            if self._are_dummies[key]:
+                return gain_of_dummies(self.state, columns, means), len(columns)
         if self.source.gram.size:
             products = self.state.value[columns]
             gain = products @ np.linalg.solve(self.residual_gram(columns), products)

@@ -56,8 +56,11 @@ class Model(Protocol):
 
     def move_to(self, terms: Mask) -> None: ...
 
-    def shortlist(self, moves: Ints) -> Ints:
-        """Return the moves that a walk should look at. This may not prune an exact search."""
+    def estimate_gains(self, moves: Ints) -> Floats | None:
+        """On a very large table, roughly estimate the fall in deviance from each entry.
+
+        It is NaN where there is no estimate. This may steer a walk, but not prune an exact search.
+        """
 
     def outlook(self, moves: Ints) -> Outlook:
         """Look at each of some sorted moves: a term in the model would leave, any other enter."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._criteria._criterion import Criterion
+from .._criteria._criterion import Criterion, is_criterion
 from .._criteria._sample import Sample
 from .._families._gaussian import Gaussian
 from .._models import make_model
@@ -28,6 +28,13 @@ def measure(design: Design) -> Sample:
     if dispersion is None or model.deviance <= design.floor:
         return sample
     return replace(sample, dispersion=dispersion)
+
+
+def cautious_criterion(name: str | float, design: Design, sample: Sample) -> Criterion:
+    """Return a criterion to guide a search, whatever is to choose and whatever the weights mean."""
+    if sample.has_doubtful_weights:
+        sample = sample.counting(len(design.rows))
+    return Criterion(name if is_criterion(name) else "auto", sample)
 
 
 def measure_at(design: Design, fit: Fits) -> Sample:

@@ -10,6 +10,7 @@ from ..._models._model import Model, toggled
 from ..._typing import Ints, Mask
 from .._bounds import Bounds
 from ..stepwise._judges import ByCriterion, ByPrice
+from ..stepwise._lookout import Lookout
 from ..stepwise._walk import walk, without_redundant_terms
 from ._branching import BY_SIZE, SCALE, SHIFT
 from ._glm_run import MAX_GLM_COLUMNS
@@ -29,31 +30,41 @@ class Heuristics:
         self._random = np.random.default_rng(0)
         self._judge = ByPrice(model, lambda deviance, n: goal.row_prices(goal.loss(deviance), n))
 
-    def walk_from_ends(self, needed_size: int, deadline: float) -> None:
-        """Walk forward and backward. The first stage, to `needed_size`, ignores the deadline."""
-        squares, first_stage = self.model.squares, self.terms.n_forced + self._stage()
+    def walk_forward(self, needed_size: int, deadline: float, lookout: Lookout | None) -> None:
+        """Walk up the sizes. The first stage, to `needed_size`, ignores the deadline."""
+        model, first_stage = self.model, self.terms.n_forced + self._stage()
         end = min(max(needed_size, first_stage), self.max_size)
-        reached = self._walk(self.terms.forced, end, needed=needed_size)
+        size, reached = self.terms.n_forced, self._walk(self.terms.forced, end, needed=needed_size)
         # In stages, so that the clock is read while large models are fitted.
-        while (size := reached.sum()) < self.max_size and time.time() < deadline:
+        while size < reached.sum() < self.max_size and time.time() < deadline:
+            n_moves, size = reached.sum() - size, reached.sum()
+            if lookout is not None and lookout.is_past_hope(model, n_moves):
+                return
             reached = self._walk(reached, min(size + self._stage(), self.max_size))
+
+    def walk_backward(self, deadline: float) -> None:
+        squares = self.model.squares
+        if squares.reduced.gram is None or len(self.terms.columns) > MAX_KERNEL_COLUMNS:
+            return
+        reached = without_redundant_terms(squares, np.ones(len(self.terms), dtype=bool))
+        while (size := reached.sum()) > self.terms.n_forced and time.time() < deadline:
+            reached = self._walk(reached, max(size - self._stage(), 0))
             if reached.sum() == size:
                 break
-        if squares.reduced.gram is not None and len(self.terms.columns) <= MAX_KERNEL_COLUMNS:
-            reached = without_redundant_terms(squares, np.ones_like(reached))
-            while (size := reached.sum()) > self.terms.n_forced and time.time() < deadline:
-                reached = self._walk(reached, max(size - self._stage(), 0))
-                if reached.sum() == size:
-                    break
 
-    def walk_both_ways(self, criterion: Criterion, bounds: Bounds, deadline: float) -> None:
-        """Offer what stepwise search by a criterion meets. It goes on to the least size anyway."""
+    def reach(self, size: int) -> None:
+        """See that a size has a model, by going on from the largest below it."""
+        leaders = map(self.goal.leader, range(size, self.terms.n_forced - 1, -1))
+        leader = next(filter(None, leaders), None)
+        if leader is None or leader.size < size:
+            self._walk(self.terms.forced if leader is None else leader.model, size, needed=size)
+
+    def walk_both_ways(self, criterion: Criterion, bounds: Bounds) -> None:
+        """Offer what stepwise search by a criterion meets."""
         model, judge = self.model, ByCriterion(self.model, criterion)
         bounds = bounds._replace(max_size=min(bounds.max_size, self.max_size))
         for terms in walk(self.terms, judge, self.terms.forced, "both", bounds, stop_early=True):
             self.goal.offer_one(terms, model.n_coefs, model.deviance)
-            if time.time() >= deadline and np.count_nonzero(terms) >= bounds.min_size:
-                return
 
     def seed(self, needed_size: int, deadline: float) -> bool:
         """Add terms in the order of their effect on the full model, while that helps.

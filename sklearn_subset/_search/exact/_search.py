@@ -17,6 +17,7 @@ from ..._problem._reading import read_design
 from ..._typing import Mask
 from ..._validation._fold import Fold
 from .._bounds import Bounds, Sizes, require_size
+from .._dispersion import cautious_criterion
 from .._search import (
     SIZE,
     Candidates,
@@ -30,14 +31,17 @@ from .._search import (
     best_row,
     by_size,
 )
+from ..stepwise._lookout import CRITERION_REACH, ORDINARY_COLUMNS, ORDINARY_WORK, Lookout
 from ._effort import Effort
-from ._explorer import FEW_TERMS
+from ._explorer import FEW_COLUMNS, FEW_TERMS
 from ._goal import Winner
 from ._prover import Prover
 
 # The work for the other sizes. A GLM's get it only if its choice was cheap, since they cost more.
 _SPARE_WORK, _SPARE_COMPILED_WORK, _CHEAP_CHOICE = 100_000_000, 1_000_000_000, 4_000_000
 _AUTO_SECONDS = 60.0
+_WALK_WORK_PER_SECOND = 2e8  # of the limit. Refitting the walk's models costs as much again.
+_MOST_FOR_A_FOLD = 0.6  # of the limit, since the last search may need as long
 _ROWS_PAST_CHOICE = 2  # in a GLM's path of many terms, where each row costs a fit
 _WARNINGS = {
     Doubt.UNCERTIFIED: (
@@ -129,13 +133,20 @@ class ExactSearch(Search):
     def plan(self) -> Plan:
         options = self.options._replace(n_jobs=1, verbose=0)
         sizes = self.sizes._replace(n_features_to_select=None)
-        search = partial(_search_fold, sizes.capped_bounds(self.problem), options)
+        search = partial(_search_fold, sizes.capped_bounds(self.problem), options, self.deadline)
         return Plan(search, self.design.family.is_least_squares, self.deadline)
 
-    def candidates(self, bounds: Bounds) -> Candidates:
-        """Find the best model of each size, as a fold must."""
+    def candidates(self, bounds: Bounds, last_deadline: float) -> Candidates:
+        """Find the best model of each size, as a fold must.
+
+        A fold is of no use without the likely sizes, so for those it may take later folds' time.
+        """
+        last_deadline = min(last_deadline, time.time() + _MOST_FOR_A_FOLD * self.options.seconds)
         prover = self._new_prover(self._top_size(bounds))
         proof = prover.prove_sizes(bounds.min_size, prover.max_size, self.deadline)
+        if proof.doubt == Doubt.TIME:
+            lookout = Lookout(self._guide, 2, least_work=0, n_spare_moves=3)
+            prover._explorer.walk_forward(last_deadline, lookout)
         return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
 
     def conclude(self, found: Found) -> Found:
@@ -158,7 +169,11 @@ class ExactSearch(Search):
     @cached_property
     def _prover(self) -> Prover:
         """The prover for a choice by criterion. Other questions set their own."""
-        prover = self._new_prover(self._top_size(self._capped))
+        lookout = None
+        if len(self.problem.terms.columns) > ORDINARY_COLUMNS:
+            work = min(ORDINARY_WORK, _WALK_WORK_PER_SECOND * self.options.seconds)
+            lookout = Lookout(self._guide, CRITERION_REACH, least_work=work)
+        prover = self._new_prover(self._top_size(self._capped), lookout)
         require_size(self.problem, np.array([0, prover.max_size]), self.bounds.min_size)
         if self._are_all_sizes_cheap:
             prover.prove_sizes(0, prover.max_size, self.deadline, needed_size=self.bounds.min_size)
@@ -168,7 +183,8 @@ class ExactSearch(Search):
     def _are_all_sizes_cheap(self) -> bool:
         design = self.design
         is_compiled = design.family.is_least_squares and design.squares.reduced.gram is not None
-        return is_compiled and len(design.terms) <= FEW_TERMS
+        is_small = len(design.terms) <= FEW_TERMS and len(design.terms.columns) <= FEW_COLUMNS
+        return is_compiled and is_small
 
     def _load_kernels(self) -> None:
         design = self.design
@@ -179,10 +195,12 @@ class ExactSearch(Search):
             # A long limit can spare the second that the walks take.
             _load_least_squares(with_walk=self.options.seconds < 10)
 
-    def _new_prover(self, max_size: int) -> Prover:
-        return Prover(
-            self.design, max_size, self.ranking(self.options.criterion), self.options.effort
-        )
+    def _new_prover(self, max_size: int, lookout: Lookout | None = None) -> Prover:
+        effort = self.options.effort._replace(lookout=lookout)
+        return Prover(self.design, max_size, self.ranking(self.options.criterion), effort)
+
+    def _guide(self) -> Criterion:
+        return cautious_criterion(self.options.criterion, self.design, self.sample)
 
     def _complete_path(self, chosen: Mask, is_given: bool = False) -> bool:
         """Once the choice is proven, see to the other sizes. Return whether that did anything."""
@@ -242,9 +260,11 @@ def check_time_limit(time_limit: Any) -> None:
         )
 
 
-def _search_fold(bounds: Bounds, options: ExactOptions, fold: Fold, deadline: float) -> Candidates:
+def _search_fold(
+    bounds: Bounds, options: ExactOptions, last_deadline: float, fold: Fold, deadline: float
+) -> Candidates:
     assert isinstance(fold.problem, Design)
-    return ExactSearch(fold.problem, Sizes(), options, deadline).candidates(bounds)
+    return ExactSearch(fold.problem, Sizes(), options, deadline).candidates(bounds, last_deadline)
 
 
 def toy_design(**options: Any) -> Design:

@@ -12,6 +12,8 @@ from ..._models._model import Model, Outlook
 from ..._tolerances import MOVE_TIE
 from ..._typing import Floats, Ints, Mask
 
+OPTIMISM = 2  # a move seldom gains more than twice its score test
+
 
 class ByDeviance:
     """Picks the move that leaves the least deviance. It never stops a walk early."""
@@ -31,7 +33,9 @@ class ByDeviance:
         if not len(moves):
             return None
         model = self.model
-        moves, (deviance, n_coefs) = useful_moves(model, moves, max_coefs)
+        moves, (deviance, n_coefs) = useful_moves(
+            model, self._shortlist(moves, max_coefs, must_improve), max_coefs
+        )
         leaving, deviance = model.terms[moves], np.maximum(deviance, model.floor)
         scores = self._score(deviance, n_coefs, leaving)
         thresholds = self._thresholds(leaving) if must_improve else np.inf
@@ -53,6 +57,24 @@ class ByDeviance:
             i = first if is_known[best] else best
             deviance[i], is_known[i] = max(model.try_move(moves[i]).deviance, model.floor), True
             scores[[i]] = self._score(deviance[[i]], n_coefs[[i]], leaving[[i]])
+
+    def _shortlist(self, moves: Ints, max_coefs: float, must_improve: bool) -> Ints:
+        """Leave out the entries that would not win even with `OPTIMISM` times their estimate."""
+        model = self.model
+        if (gains := model.estimate_gains(moves)) is None:
+            return moves
+        n_coefs = model.n_coefs + model.squares.terms.widths[moves]
+        is_rated = (gains > 0) & (n_coefs <= max_coefs)
+        if not is_rated.any():
+            return moves
+        leaving, is_kept = model.terms[moves[is_rated]], np.isnan(gains)
+        likely, hoped = (
+            self._score(np.maximum(model.deviance - gain, model.floor), n_coefs[is_rated], leaving)
+            for gain in (gains[is_rated], OPTIMISM * gains[is_rated])
+        )
+        to_beat = np.minimum(likely.min(), self._thresholds(leaving) if must_improve else np.inf)
+        is_kept[is_rated] = hoped <= to_beat
+        return moves[is_kept]
 
     def _score(self, deviance: Floats, n_coefs: Ints, leaving: Mask) -> Floats:
         """Score moves. Lower is better, and more deviance never scores lower."""
@@ -132,7 +154,6 @@ def log_p_of_move(
 
 def useful_moves(model: Model, moves: Ints, max_coefs: float) -> tuple[Ints, Outlook]:
     """Leave out entries past `max_coefs`, and those that add no rank and are no term's parent."""
-    moves = model.shortlist(moves)
     outlook, terms = model.outlook(moves), model.squares.terms
     helps = outlook.n_coefs > model.n_coefs
     if terms.have_hierarchy:

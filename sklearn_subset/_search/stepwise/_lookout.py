@@ -7,33 +7,69 @@ import numpy as np
 
 from ..._criteria._criterion import Criterion
 from ..._models._model import Model
-from ..._typing import Floats, Ints
+from ..._models._updates import MANY_COLUMNS
+from ._judges import OPTIMISM
 
-# A table of so few terms keeps its whole path, and any walk may do so much work: about a second's.
-ORDINARY_TERMS, _ORDINARY_WORK = 100, 2_000_000_000
-_SPARE_MOVES = 20
+ORDINARY_COLUMNS = 100  # a table of no more keeps its whole path
+ORDINARY_WORK = 2_000_000_000  # about a second's
+_WORK_PER_FIT = 5  # for each row and pair of columns, with the steps that separation takes
+# Cross-validation may keep far more terms than "auto" does, if many matter a little.
+CRITERION_REACH, CV_REACH = 1.5, 4.0
 _COEFS_PER_DOUBLING = 30  # of the cost of a move that needs fits
 
 
 @dataclass
 class Lookout:
-    """Ends the walk `_SPARE_MOVES` past `reach` times the size that is best by a criterion."""
+    """Ends the walk some moves past `reach` times the size that is best by a criterion."""
 
     make_criterion: Callable[[], Criterion]  # most walks end before it is needed
     reach: float
     least_size: int = 0
+    least_work: float = ORDINARY_WORK
+    n_spare_moves: int = 20
 
     def __post_init__(self) -> None:
         self._work = 0.0
-        self._seen: list[tuple[Floats, Ints, Ints]] = []
+        self._seen: list[tuple[float, int, int]] = []
 
-    def is_past_hope(self, model: Model, deviance: Floats, n_coefs: Ints, sizes: Ints) -> bool:
-        """Note the latest models, of which `model` is at the last. Return whether to stop."""
+    def is_past_hope(self, model: Model, n_moves: int) -> bool:
+        """Note the model that some more moves have led to, and return whether to stop."""
         growth = 0 if model.has_updates else model.n_coefs / _COEFS_PER_DOUBLING
-        self._work += len(sizes) * model.work_per_move * (1 + growth)
-        self._seen.append((deviance, n_coefs, sizes))
-        if self._work < _ORDINARY_WORK or sizes[-1] < self.least_size:
+        self._work += n_moves * model.work_per_move * (1 + growth)
+        size = int(np.count_nonzero(model.terms))
+        self._seen.append((model.deviance, model.n_coefs, size))
+        if size < self.least_size:
             return False
-        deviance, n_coefs, sizes = map(np.concatenate, zip(*self._seen, strict=True))
-        best = sizes[self.make_criterion().score(deviance, n_coefs, sizes).argmin()]
-        return bool(sizes[-1] >= self.reach * best + _SPARE_MOVES)
+        if self._work >= self.least_work:
+            return size >= self.reach * self._best()[0] + self.n_spare_moves
+        return self._are_only_dear_losers_left(model)
+
+    def _best(self) -> tuple[int, float]:
+        """Return the size and the score of the best model so far."""
+        deviance, n_coefs, sizes = map(np.array, zip(*self._seen, strict=True))
+        scores = self.make_criterion().score(deviance, n_coefs, sizes)
+        return int(sizes[scores.argmin()]), scores.min()
+
+    def _are_only_dear_losers_left(self, model: Model) -> bool:
+        """A factor of very many levels can take longer to fit than all the rest of a walk."""
+        terms = model.squares.terms
+        moves = (~model.terms).nonzero()[0]
+        if terms.are_columns or not len(moves):
+            return False
+        widths = terms.widths[moves]
+        width = float(widths.min())
+        work = (
+            0.1 * width**3 if model.has_updates else _WORK_PER_FIT * model.squares.n_obs * width**2
+        )
+        if width <= MANY_COLUMNS or work < self.least_work:
+            return False
+        gains = model.estimate_gains(moves)
+        if gains is None:
+            hoped = model.outlook(moves).deviance
+        else:
+            hoped = model.deviance - OPTIMISM * np.nan_to_num(gains, nan=np.inf)
+        size = np.count_nonzero(model.terms) + 1
+        scores = self.make_criterion().score(
+            hoped, model.n_coefs + widths, np.full(len(moves), size)
+        )
+        return bool(scores.min() > self._best()[1])

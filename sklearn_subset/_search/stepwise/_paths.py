@@ -43,8 +43,7 @@ def whole_path(
     visited = []
     for terms_in in counted(walk(terms, _judge(model, ranking), start, direction, bounds), count):
         visited.append(terms_in)
-        latest = map(np.atleast_1d, (model.deviance, model.n_coefs, np.count_nonzero(terms_in)))
-        if lookout is not None and lookout.is_past_hope(model, *latest):
+        if lookout is not None and lookout.is_past_hope(model, 1):
             break
     return fit_walk(model, visited)
 
@@ -116,7 +115,7 @@ def _compiled_forward(
         count(len(stages[-1]))
         if size < stop or size >= end:
             break
-        if lookout and lookout.is_past_hope(model, fits.deviance, fits.n_coefs, fits.sizes):
+        if lookout and lookout.is_past_hope(model, len(fits) - 1):
             break
     return stages[0] if len(stages) == 1 else Fits.stacked(stages)
 

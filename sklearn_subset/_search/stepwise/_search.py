@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._checks import check_flag, check_number, check_option
 from ..._criteria._criterion import Criterion, is_criterion
-from ..._criteria._sample import Sample
 from ..._heartbeat import Count, counted, progress
 from ..._limits import MAX_REDUCED_COLUMNS
 from ..._models._fits import Fits, Outcome, Subsets
@@ -22,15 +21,14 @@ from ..._validation._folds import Validation
 from ..._validation._scorer import Scorer
 from ..._validation._splitter import Splitter
 from .._bounds import Bounds, Sizes, require_size
+from .._dispersion import cautious_criterion
 from .._search import SIZE, Candidates, Found, Path, Plan, Search, Settings, best_row, by_size
 from ._judges import ByPValue, log_p_of_move
-from ._lookout import ORDINARY_TERMS, Lookout
+from ._lookout import CRITERION_REACH, CV_REACH, ORDINARY_COLUMNS, Lookout
 from ._paths import fit_walk, path_while_improving, whole_path
 from ._step_cv import ByLinearValidation, ByValidation
 from ._walk import Judge, walk, without_redundant_terms
 
-# Cross-validation may keep far more terms than "auto" does, if many matter a little.
-_CRITERION_REACH, _CV_REACH = 1.5, 4.0
 _STEP_FIELDS = [("move", object), ("term", object), ("deviance", float), ("criterion", float)]
 
 
@@ -89,12 +87,17 @@ class Stepwise(Search):
     def lookout(self, criterion: Criterion | None, least_size: int) -> Lookout | None:
         """Return what may end a walk that a criterion, or else cross-validation, will judge."""
         is_open_ended = self.sizes.n_features_to_select is None and self.sizes.max_features is None
-        is_long = self.options.direction == "forward" and len(self.problem.terms) > ORDINARY_TERMS
+        is_long = (
+            self.options.direction == "forward"
+            and len(self.problem.terms.columns) > ORDINARY_COLUMNS
+        )
         if not (is_open_ended and is_long):
             return None
         if criterion is None:
-            return Lookout(lambda: Criterion("auto", self._cautious_sample), _CV_REACH, least_size)
-        return Lookout(lambda: criterion, _CRITERION_REACH, least_size)
+            return Lookout(
+                lambda: cautious_criterion("auto", self.design, self.sample), CV_REACH, least_size
+            )
+        return Lookout(lambda: criterion, CRITERION_REACH, least_size)
 
     def at(self, settings: Settings, index: int = 0) -> Found:
         size = int(settings[SIZE][index])
@@ -179,11 +182,6 @@ class Stepwise(Search):
     @cached_property
     def _capped(self) -> Bounds:
         return self.sizes.capped_bounds(self.problem)
-
-    @cached_property
-    def _cautious_sample(self) -> Sample:
-        sample = self.sample
-        return sample.counting(len(self.design.rows)) if sample.has_doubtful_weights else sample
 
     def _any_size(self) -> Bounds:
         if self.options.direction == "both":
