@@ -142,6 +142,8 @@ def simulate_family(family, n, p, rho, n_true, strength, seed):
         return X, (rng.logistic(size=n) < eta).astype(float)
     if family == "poisson":
         return X, rng.poisson(np.exp(eta)).astype(float)
+    if family == "gamma":
+        return X, rng.gamma(3, np.exp(eta) / 3)
     if family == "negative_binomial":
         return X, rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, n)).astype(float)
     if family == "multinomial":

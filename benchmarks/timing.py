@@ -19,10 +19,10 @@ class Timing(NamedTuple):
         return self.note or format_number(self.seconds)
 
 
-def measure(call):
-    """Return the median time of a call, repeated for a second, and its result."""
+def measure(call, repeat_for=REPEAT_FOR):
+    """Return the median time of a call, repeated for some seconds, and its result."""
     times = []
-    while sum(times) < REPEAT_FOR:
+    while sum(times) < repeat_for:
         started = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - started)
