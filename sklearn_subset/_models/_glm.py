@@ -1,9 +1,12 @@
 """A maximum-likelihood fit that moves between models, with true bounds on the moves not fitted."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from .._heartbeat import beat
 from .._problem._design import Design
 from .._problem._squares import Squares
 from .._tolerances import CERTIFIED_GAP, FLAT, TRUSTED_SHARE
@@ -14,9 +17,13 @@ from ._least_squares import LeastSquares
 from ._model import Outlook, Trial, Uncertainty, toggled
 from ._move_bounds import bound_entries, bound_exits
 from ._newton import Hessian, Solution
+from ._screen import Screen
+from ._updates import MANY_COLUMNS
 
 _BLOCK_VALUES = 2**17  # so that a batch of shifts stays in the cache
 _CACHED_VALUES = 2**22
+_SHORTLISTED_VALUES, _SHORTEST_LIST = 2_000_000, 100
+_CLEARLY_NEW = 1e-4  # a column's squared residual length
 
 
 class _Moves(NamedTuple):
@@ -45,7 +52,10 @@ class GeneralisedLinear:
 
     @property
     def work_per_move(self) -> int:
-        return 20 * self._guess.size * (len(self._usable) + 10) * self.design.loss.relative_cost
+        n_columns, n_shortlisted = len(self._usable), self._n_shortlisted
+        screening = 2 * self.design.columns.values.size if n_columns > n_shortlisted else 0
+        per_move = 20 * self._guess.size * self.design.loss.relative_cost
+        return screening + per_move * (min(n_columns, n_shortlisted) + 10)
 
     @property
     def is_certified(self) -> bool:
@@ -66,6 +76,18 @@ class GeneralisedLinear:
     def try_move(self, move: int) -> Trial:
         solution = self._solve(toggled(self.terms, move)).solution
         return Trial(solution.deviance, solution.outcome != Outcome.FAILED)
+
+    def estimate_gains(self, moves: Ints) -> Floats | None:
+        widths, n_kept = self._widths[moves], self._n_shortlisted
+        if widths.sum() <= n_kept:
+            return None
+        scores = self._screen.scores(self.terms, self.fit.solution.expansion)
+        gains = np.bincount(self.design.terms.term_of_column, scores)[moves]
+        # The tests of a few dummies can add up to far less than their joint test.
+        is_unknown = self.terms[moves] | ((widths > 1) & (widths <= MANY_COLUMNS))
+        gains[is_unknown] = np.nan
+        gains[np.argsort(-gains, kind="stable")[n_kept:]] *= 0
+        return gains
 
     def outlook(self, moves: Ints) -> Outlook:
         leaving, widths = self.terms[moves], self._widths[moves]
@@ -140,6 +162,14 @@ class GeneralisedLinear:
         return Uncertainty(fit.columns, covariance, dispersion, diverging)
 
     @property
+    def _n_shortlisted(self) -> int:
+        return max(_SHORTLISTED_VALUES // len(self.design.rows), _SHORTEST_LIST)
+
+    @cached_property
+    def _screen(self) -> Screen:
+        return Screen(self.design.columns, self._ranks or LeastSquares(self.squares))
+
+    @property
     def _can_descend(self) -> bool:
         design = self.design
         is_dense = isinstance(design.columns.values, np.ndarray)
@@ -152,6 +182,7 @@ class GeneralisedLinear:
         owners, start = self.design.terms.term_of_column, self.fit.coef_by_column()
         bounds = np.empty(len(moves))
         for i, move in enumerate(moves):
+            beat()
             columns = (toggled(self.terms, move)[owners] & self._usable).nonzero()[0]
             bounds[i] = bound_deviance(self.design, columns, start)
         return bounds
@@ -169,19 +200,34 @@ class GeneralisedLinear:
         return fit
 
     def _independent_columns(self, terms: Mask) -> Ints:
+        owners = self.design.terms.term_of_column
         if self._ranks is None:
-            return (terms[self.design.terms.term_of_column] & self._usable).nonzero()[0]
-        self._ranks.move_to(terms)
-        return self._ranks.state.active.nonzero()[0]
+            return (terms[owners] & self._usable).nonzero()[0]
+        ranks, wanted = self._ranks, terms[owners]
+        active, norm = ranks.state.active, ranks.state.norm
+        entering = wanted & ~active & (norm > ranks.source.tolerance)
+        # One column that is clearly new needs no pass over X to say so.
+        is_one_more = np.count_nonzero(entering) == 1 and not (active & ~wanted).any()
+        if (
+            is_one_more
+            and norm[entering][0] > _CLEARLY_NEW
+            and active.sum() < ranks.source.max_rank
+        ):
+            return (active | entering).nonzero()[0]
+        ranks.move_to(terms)
+        return ranks.state.active.nonzero()[0]
 
-    def _blocks(self, wanted: Mask, widths: Ints) -> list[Ints]:
+    def _blocks(self, wanted: Mask, widths: Ints) -> Iterator[Ints]:
         """Split some moves into batches whose shifts fit in a fixed amount of memory."""
         which = wanted.nonzero()[0]
         n_predictors = self._guess.size // self._guess.shape[-1]
         batch = widths[which].cumsum() * (n_predictors * self._guess.size) // _BLOCK_VALUES
-        if not len(which) or not batch[-1]:
-            return [which] * bool(len(which))
-        return np.split(which, np.diff(batch).nonzero()[0] + 1)
+        if len(which) and not batch[-1]:
+            yield which
+        elif len(which):
+            for block in np.split(which, np.diff(batch).nonzero()[0] + 1):
+                beat()
+                yield block
 
     def _members(self, moves: Ints) -> tuple[Ints, Ints]:
         """Return the usable columns of the terms, term by term, and where each term's start."""
