@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
-from tqdm import tqdm
 
+from .._heartbeat import progress
 from .._parallel import count_workers, run_tasks
 from .._search._search import Candidates, Plan, Settings
 from .._typing import Floats, Ints
@@ -86,8 +86,14 @@ def score_path(
         (fold, plan.search, plan.deadline, math.ceil((len(folds) - i) / n_workers) + n_later)
         for i, fold in enumerate(folds)
     ]
-    shown = tqdm(tasks, "Folds") if verbose else tasks
-    outcomes = run_tasks(_score_fold, shown, n_workers, releases_gil=plan.releases_gil)
+    with progress("Folds", verbose, total=len(tasks)) as count:
+        outcomes = run_tasks(
+            _score_fold,
+            tasks,
+            n_workers,
+            releases_gil=plan.releases_gil,
+            count=count if verbose else None,
+        )
     offered = _Shared.of(outcomes, plan.narrow)
     n_candidates = len(offered.sizes)
     if not n_candidates:

@@ -43,6 +43,7 @@ class Stored:
     centre: Floats
     scale: Floats
     total_weight: float
+    is_triangular: bool = False  # whether column j is 0 after row j
 
     @classmethod
     def of(cls, design: Design) -> "Stored":
@@ -92,6 +93,7 @@ class Stored:
             scaling.centre,
             1 / scaling.length[:-1],
             scaling.total_weight,
+            reduced.gram is not None,
         )
 
     def products(self, members: Ints) -> Floats:
@@ -136,8 +138,13 @@ class Coordinates:
 
         values = stored.parts[0].values
         is_sparse, no_ints = sparse.issparse(values), np.empty(0, np.int64)
+        n_columns, n_rows = values.shape
+        heights = (
+            np.arange(1, n_columns + 1) if stored.is_triangular else np.full(n_columns, n_rows)
+        )
         self.table = Table(
             dense=np.empty((0, 0)) if is_sparse else np.require(values, requirements=["C", "W"]),
+            heights=heights,
             data=np.require(values.data, requirements="W") if is_sparse else np.empty(0),
             indices=values.indices.astype(np.int64) if is_sparse else no_ints,
             indptr=values.indptr.astype(np.int64) if is_sparse else no_ints,

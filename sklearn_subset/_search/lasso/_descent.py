@@ -1,8 +1,9 @@
 """The kernel of the lasso's solver: quasi-Newton steps on the groups that are not 0.
 
 It minimises half of a deviance plus, for each group of coefficients b, l1 |b| + l2 |b|² / 2.
-It knows the deviance only by its score, which `advance` returns to ask for, and by a Hessian from
-some earlier point, which only steers. doc/theory.rst describes the method.
+It knows the deviance only by its score, which `advance` returns to ask for unless it has a formula,
+and by a Hessian from some earlier point, which only steers.
+doc/theory.rst describes the method.
 
 There are n rows, p columns and then the intercept's, G groups, and K linear predictors. The
 coefficient of column j in predictor k is number j K + k, of U. A working set has w of them.
@@ -16,6 +17,7 @@ from ..._jit import helper, kernel
 from ..._models._vectors import add_multiple, dot
 from ..._tolerances import EPS
 from ..._typing import Floats, Ints, Mask
+from ._scores import UNKNOWN, Formula, find_score
 
 # What `advance` returns. It wants the score at State.trial, or a new Curvature, or only to let
 # Ctrl-C through; or it has ended.
@@ -26,7 +28,7 @@ NEEDS_SCORE, NEEDS_CURVATURE, PAUSED, STALLED, SOLVED = range(5)
 PLACED, RETARGETED, GUESSED, STEPPED, REFRESHED, DISMISSING, ADMITTING, AIMING = range(8)
 # The entries of State.counts: that phase; the lengths of State.surveyed, State.moving and
 # Curvature.order; the pairs in memory; the steps to this solution; the scores that a fresh
-# Curvature could have saved; and the values of the factor that this call has touched.
+# Curvature could have saved; and the values that this call has touched.
 PHASE, N_SURVEYED, N_MOVING, N_FACTORED, N_PAIRS, N_STEPS, N_WASTED, WORK, N_COUNTS = range(9)
 # The entries of State.sums: the share of the step being tried, and the factor on the inverse of
 # the Hessian.
@@ -43,7 +45,7 @@ _FREE_STEPS = 3  # for one solution: no fresher Hessian would save any of these
 _SUFFICIENT = 1e-3  # the share of the promised fall that a step must deliver
 _NEAR = 0.85  # of its penalty: a group with a weaker pull is not looked at after a guess
 _SHORTEST = 1e-14
-_WORK_PER_CALL = 200_000_000
+_WORK_PER_CALL, _WORK_PER_SCORE = 200_000_000, 100_000
 _STIFFEST = 2.0  # the most curvature across a group that is factored, as a multiple of its own
 
 
@@ -51,6 +53,7 @@ class Table(NamedTuple):
     """Column j stands for its stored values less `shift[j] * constant`. Either form is empty."""
 
     dense: Floats  # (p, n)
+    heights: Ints  # (p,): from this row on, a dense column is 0
     data: Floats  # with the next two, a CSR matrix of that shape
     indices: Ints
     indptr: Ints
@@ -89,8 +92,8 @@ class State(NamedTuple):
 # of the objective; each group's direction; the step; and amounts of the stored columns.
 COEF, LAST_COEF, RESIDUAL, UNIT, STEP, RAW, N_ROWS = range(7)
 # The rows of State.predictors: the point and its score, the step's effect, the point being tried,
-# and the last score at which every group was checked.
-ETA, SCORE, SHIFT, TRIAL, CHECKED, N_PREDICTORS = range(6)
+# the last score at which every group was checked, and the last solution.
+ETA, SCORE, SHIFT, TRIAL, CHECKED, LAST_ETA, N_PREDICTORS = range(7)
 
 
 class Curvature(NamedTuple):
@@ -148,6 +151,14 @@ def _list_columns(table: Table, groups: Ints, out: Ints) -> int:
 
 
 @helper
+def _height(table: Table, columns: Ints, at: int) -> int:
+    """Return the rows that matter to four columns."""
+    heights = table.heights
+    first = max(heights[columns[at]], heights[columns[at + 1]])
+    return max(first, max(heights[columns[at + 2]], heights[columns[at + 3]]))
+
+
+@helper
 def _multiply(table: Table, columns: Ints, vectors: Floats, out: Floats) -> None:
     """Put the products of stored columns with K vectors at their coefficients' places."""
     dense, n_vectors = table.dense, len(vectors)
@@ -156,7 +167,7 @@ def _multiply(table: Table, columns: Ints, vectors: Floats, out: Floats) -> None
         a, b = dense[columns[at]], dense[columns[at + 1]]
         c, d = dense[columns[at + 2]], dense[columns[at + 3]]
         for k in range(n_vectors):
-            vector = vectors[k]
+            vector = vectors[k, : _height(table, columns, at)]
             with_a = with_b = with_c = with_d = 0.0
             for i in range(len(vector)):
                 with_a += a[i] * vector[i]
@@ -181,11 +192,11 @@ def _combine(table: Table, columns: Ints, amounts: Floats, out: Floats) -> None:
     """Add amounts of stored columns to K vectors: `_multiply` transposed."""
     dense, n_vectors = table.dense, len(out)
     n_blocked = len(columns) // 4 * 4 if dense.size else 0
-    for at in range(0, n_blocked, 4):
+    for at in range(n_blocked - 4, -1, -4):  # backwards, to start with what is still in the cache
         a, b = dense[columns[at]], dense[columns[at + 1]]
         c, d = dense[columns[at + 2]], dense[columns[at + 3]]
         for k in range(n_vectors):
-            vector = out[k]
+            vector = out[k, : _height(table, columns, at)]
             of_a = amounts[columns[at] * n_vectors + k]
             of_b = amounts[columns[at + 1] * n_vectors + k]
             of_c = amounts[columns[at + 2] * n_vectors + k]
@@ -209,6 +220,7 @@ def _find_pulls(table: Table, state: State, groups: Ints) -> None:
     n_classes, starts, whitening = len(score), table.starts, table.whitening
     n_columns = _list_columns(table, groups, state.columns)
     _multiply(table, state.columns[:n_columns], score, raw)
+    state.counts[WORK] += n_columns * score.size
     for k in range(n_classes):
         total = dot(table.constant, score[k])
         raw[len(raw) - n_classes + k] = 0.0
@@ -363,23 +375,54 @@ def _is_diagonal(curvature: Curvature) -> bool:
 
 @helper
 def _solve_lower(curvature: Curvature, vector: Floats) -> None:
+    """Solve with the factor's transpose, four rows at a time."""
     factor, size = curvature.factor, len(vector)
-    for i in range(size):
-        if _is_diagonal(curvature):
+    if _is_diagonal(curvature):
+        for i in range(size):
             vector[i] /= factor[0, i]
-        else:
+        return
+    for start in range(0, size, 4):
+        end = min(start + 4, size)
+        for i in range(start, end):
             vector[i] /= factor[i, i]
-            add_multiple(vector[i + 1 :], -vector[i], factor[i, i + 1 : size])
+            for j in range(i + 1, end):
+                vector[j] -= vector[i] * factor[i, j]
+        if end < size:
+            a, b = factor[start, end:], factor[start + 1, end:]
+            c, d = factor[start + 2, end:], factor[start + 3, end:]
+            of_a, of_b = vector[start], vector[start + 1]
+            of_c, of_d = vector[start + 2], vector[start + 3]
+            rest = vector[end:]
+            for j in range(len(rest)):
+                rest[j] -= of_a * a[j] + of_b * b[j] + of_c * c[j] + of_d * d[j]
 
 
 @helper
 def _solve_upper(curvature: Curvature, vector: Floats) -> None:
     factor, size = curvature.factor, len(vector)
-    for i in range(size - 1, -1, -1):
-        if _is_diagonal(curvature):
-            vector[i] /= factor[0, i]
-        else:
-            vector[i] = (vector[i] - dot(vector[i + 1 :], factor[i, i + 1 : size])) / factor[i, i]
+    if _is_diagonal(curvature):
+        _solve_lower(curvature, vector)
+        return
+    for start in range((size - 1) // 4 * 4, -1, -4):
+        end = min(start + 4, size)
+        if end < size:
+            a, b = factor[start, end:], factor[start + 1, end:]
+            c, d = factor[start + 2, end:], factor[start + 3, end:]
+            rest = vector[end:]
+            with_a = with_b = with_c = with_d = 0.0
+            for j in range(len(rest)):
+                with_a += a[j] * rest[j]
+                with_b += b[j] * rest[j]
+                with_c += c[j] * rest[j]
+                with_d += d[j] * rest[j]
+            vector[start] -= with_a
+            vector[start + 1] -= with_b
+            vector[start + 2] -= with_c
+            vector[start + 3] -= with_d
+        for i in range(end - 1, start - 1, -1):
+            for j in range(i + 1, end):
+                vector[i] -= factor[i, j] * vector[j]
+            vector[i] /= factor[i, i]
 
 
 @helper
@@ -686,23 +729,56 @@ def _plan_step(table: Table, target: Target, state: State, curvature: Curvature)
 
 
 @helper
+def _is_stopped(table: Table, target: Target, state: State, g: int) -> bool:
+    """Whether continuing a group's last move would take it out of 0, or through it."""
+    coef, last_coef = state.vectors[COEF], state.vectors[LAST_COEF]
+    first, last = _span(table, state, g)
+    agreement, has_moved = 0.0, False
+    for u in range(first, last):
+        agreement += coef[u] * (coef[u] + target.scalars[STRETCH] * (coef[u] - last_coef[u]))
+        has_moved |= coef[u] != last_coef[u]
+    return has_moved and agreement <= 0 and target.l1[g] > 0
+
+
+@helper
 def _plan_guess(table: Table, target: Target, state: State) -> None:
-    """Continue the move from the last solution to this one, but not through 0."""
+    """Continue the move from the last solution to this one, but not through 0.
+
+    The predictors continue their own move, so only the groups that are stopped need a pass.
+    """
     coef, last_coef, step = state.vectors[COEF], state.vectors[LAST_COEF], state.vectors[STEP]
-    n_moving, stretch = 0, target.scalars[STRETCH]
-    for g in state.surveyed[: state.counts[N_SURVEYED]]:
-        first, last = _span(table, state, g)
-        agreement = 0.0
-        for u in range(first, last):
-            step[u], last_coef[u] = stretch * (coef[u] - last_coef[u]), coef[u]
-            agreement += coef[u] * (coef[u] + step[u])
-        if agreement <= 0 and target.l1[g] > 0:
+    n_classes, stretch = state.predictors.shape[1], target.scalars[STRETCH]
+    groups, n_groups = state.surveyed, 0
+    for u in range(len(coef)):
+        if coef[u] or last_coef[u]:
+            groups[n_groups] = g = table.group[u // n_classes]
+            n_groups += n_groups == 0 or groups[n_groups - 1] != g
+
+    n_stopped = 0
+    for g in groups[:n_groups]:
+        if _is_stopped(table, target, state, g):
+            first, last = _span(table, state, g)
             for u in range(first, last):
-                step[u] = -coef[u]
-        if stretch and state.is_in[g]:
-            state.moving[n_moving] = g
-            n_moving += 1
-    state.counts[N_MOVING] = n_moving
+                step[u] = -coef[u] - stretch * (coef[u] - last_coef[u])
+            state.moving[n_stopped] = g
+            n_stopped += 1
+    state.counts[N_MOVING] = n_stopped
+    _find_shift(table, state)
+    for k in range(n_classes):
+        shift, eta = state.predictors[SHIFT, k], state.predictors[ETA, k]
+        last_eta = state.predictors[LAST_ETA, k]
+        for i in range(len(eta)):
+            shift[i] += stretch * (eta[i] - last_eta[i])
+            last_eta[i] = eta[i]
+
+    for at in range(n_groups):
+        g = state.moving[at] = groups[at]
+        is_stopped = _is_stopped(table, target, state, g)
+        first, last = _span(table, state, g)
+        for u in range(first, last):
+            step[u] = -coef[u] if is_stopped else stretch * (coef[u] - last_coef[u])
+            last_coef[u] = coef[u]
+    state.counts[N_MOVING] = n_groups if stretch else 0
 
 
 @helper
@@ -771,11 +847,12 @@ def _wants_curvature(table: Table, target: Target, state: State, curvature: Curv
     return state.counts[N_WASTED] > curvature.patience
 
 
-@kernel
-def advance(table: Table, target: Target, state: State, curvature: Curvature, score: Floats) -> int:
-    """Go on until the point is optimal, or something is needed."""
+@helper
+def _take_turn(
+    table: Table, target: Target, state: State, curvature: Curvature, score: Floats
+) -> int:
+    """Use what the phase says is new, and go on until something else is needed."""
     counts, phase = state.counts, state.counts[PHASE]
-    counts[WORK] = 0
     if phase in (PLACED, RETARGETED):
         counts[N_STEPS] = counts[N_PAIRS] = counts[N_MOVING] = 0
     if phase == PLACED:
@@ -808,8 +885,32 @@ def advance(table: Table, target: Target, state: State, curvature: Curvature, sc
         if phase != REFRESHED and _wants_curvature(table, target, state, curvature):
             return NEEDS_CURVATURE
         counts[PHASE] = DISMISSING
-    if counts[PHASE] != GUESSED and not _plan_step(table, target, state, curvature):
-        return PAUSED
-    _find_shift(table, state)
+    if counts[PHASE] != GUESSED:
+        if not _plan_step(table, target, state, curvature):
+            return PAUSED
+        _find_shift(table, state)
     _try(state, 1.0)
     return NEEDS_SCORE
+
+
+@kernel
+def advance(
+    table: Table,
+    formula: Formula,
+    target: Target,
+    state: State,
+    curvature: Curvature,
+    score: Floats,
+) -> int:
+    """Go on until the point is optimal, or something is needed."""
+    counts, has_formula = state.counts, formula.kind != UNKNOWN
+    counts[WORK] = 0
+    if has_formula and counts[PHASE] == PLACED:
+        find_score(formula, state.predictors[ETA, 0], score[0])
+    while counts[WORK] <= _WORK_PER_CALL:
+        status = _take_turn(table, target, state, curvature, score)
+        if status != NEEDS_SCORE or not has_formula:
+            return status
+        find_score(formula, state.predictors[TRIAL, 0], score[0])
+        counts[WORK] += _WORK_PER_SCORE
+    return PAUSED

@@ -8,15 +8,15 @@ from functools import cached_property
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from ..._heartbeat import Count
 from ..._models._fits import Fits, LassoFits, Outcome
 from ..._problem._design import Design
 from ..._tolerances import LASSO_PRECISION
 from ..._typing import Floats
 from . import _descent as kernel
 from ._coordinates import Coordinates
-from ._lasso import Lasso
+from ._lasso import Lasso, uncounted
 from ._penalty import Penalty
-from ._progress import Progress, unseen
 from ._refits import Refitter, separates
 from ._solver import Solver
 from ._trail import Trail
@@ -29,8 +29,8 @@ _SPLITS, _SPLIT_ROUNDS = 8, 7  # of the stretch in which a size was stepped over
 
 
 class GeneralLasso(Lasso):
-    def __init__(self, design: Design, penalty: Penalty, progress: Progress = unseen) -> None:
-        super().__init__(design, progress)
+    def __init__(self, design: Design, penalty: Penalty, count: Count = uncounted) -> None:
+        super().__init__(design, count)
         self.coordinates = coordinates = Coordinates(design, penalty.standardize)
         factors, total = penalty.factors_by_term(design), coordinates.stored.total_weight
         is_barred = np.isinf(factors) | (coordinates.ranks == 0)
@@ -60,7 +60,7 @@ class GeneralLasso(Lasso):
         lasso, refits = self._read(self._trace(alphas, max_size)), None
         if n_refits and len(lasso):
             refitter = Refitter(self.design, self._orthonormal(), self._always_in)
-            refits = refitter.refit(lasso.models[:n_refits], self.progress)
+            refits = refitter.refit(lasso.models[:n_refits], self.count)
         return LassoFits.of(alphas[: len(lasso)], lasso, refits)
 
     def polish(self, fits: LassoFits, row: int) -> None:
@@ -130,7 +130,7 @@ class GeneralLasso(Lasso):
                 if terms.with_parents(terms.only(entered) | self._always_in).sum() > max_size:
                     break
             trail.add()
-            self.progress(1)
+            self.count(1)
         return trail
 
     def _follow(self, solver: Solver, alphas: Floats) -> Iterator[None]:

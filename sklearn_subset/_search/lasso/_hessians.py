@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ..._families._loss import Expansion
 from ..._families._rowwise import RowExpansion
-from ..._parallel import stop_if_abandoned
+from ..._heartbeat import beat
 from ..._typing import Floats, Ints, Matrix
 from ._coordinates import Coordinates
 from ._descent import OUTSIDE
@@ -94,7 +94,7 @@ class Hessian:
             return
         step = min(max(_BLOCK_VALUES // len(self.table.constant), 32), _BLOCK_COLUMNS)
         for start in range(first, size, step):
-            stop_if_abandoned()
+            beat()
             end = min(start + step, size)
             block = rows[start:end] if mixing is None else mixing[start:end].toarray() @ rows
             for a, b, weighted in self._weighted(block):
@@ -117,7 +117,7 @@ class Hessian:
             mixing = mixing.toarray()
         columns = sparse.csr_array(rows.T)
         for a, b, weighted in self._weighted(rows):
-            stop_if_abandoned()
+            beat()
             products = (sparse.csr_array(weighted) @ columns).toarray()
             self._write(a, b, mixing @ (mixing @ products).T)
 

@@ -4,24 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._heartbeat import Count
 from ..._limits import MAX_WORKSPACE
 from ..._models import _updates
 from ..._models._fits import LassoFits
 from ..._models._least_squares import LeastSquares, make_record
 from ..._models._updates import LEVEL, N_RECORDED, Homotopy
-from ..._parallel import stop_if_abandoned
 from ..._problem._design import Design
 from ..._typing import Floats
-from ._lasso import Lasso
+from ._lasso import Lasso, uncounted
 from ._penalty import Penalty
-from ._progress import Progress, unseen
 
 
 class HomotopyLasso(Lasso):
     """For least squares on single columns. Inside, the penalty is a `level` at length 1."""
 
-    def __init__(self, design: Design, penalty: Penalty, progress: Progress = unseen) -> None:
-        super().__init__(design, progress)
+    def __init__(self, design: Design, penalty: Penalty, count: Count = uncounted) -> None:
+        super().__init__(design, count)
         self.squares = squares = design.squares
         scaling = squares.reduced.scaling
         root_weight = np.sqrt(scaling.total_weight)
@@ -89,12 +88,11 @@ class HomotopyLasso(Lasso):
         return ((high + low) / 2)[high > 0]
 
     def _follow(self, *arguments: object) -> bool:
-        """Run the kernel for one short turn."""
-        stop_if_abandoned()
+        """Run the kernel for one turn, and count its fits."""
         counts = self._model.state.counts
         n_before = counts[N_RECORDED]
         is_done: bool = _updates.follow(*arguments)
-        self.progress(int(counts[N_RECORDED] - n_before))
+        self.count(int(counts[N_RECORDED] - n_before))
         return is_done
 
     def _start(self) -> LeastSquares:

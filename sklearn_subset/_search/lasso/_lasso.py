@@ -4,17 +4,21 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from ..._heartbeat import Count
 from ..._models._fits import LassoFits
 from ..._problem._design import Design
 from ..._typing import Floats
-from ._progress import Progress
+
+
+def uncounted(n_fits: int) -> None:
+    """Stand in for a progress bar."""
 
 
 class Lasso(ABC):
     """The lasso of one design."""
 
-    def __init__(self, design: Design, progress: Progress) -> None:
-        self.design, self.progress = design, progress
+    def __init__(self, design: Design, count: Count) -> None:
+        self.design, self.count = design, count
 
     @abstractmethod
     def null_alpha(self) -> float:

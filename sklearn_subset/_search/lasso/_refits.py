@@ -5,16 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from ..._heartbeat import Count, beat
 from ..._models import make_model
 from ..._models._fit import Fit
 from ..._models._fits import Fits, Outcome
 from ..._models._model import Model
-from ..._parallel import stop_if_abandoned
 from ..._problem._design import Design
 from ..._tolerances import REFIT_PRECISION
 from ..._typing import Mask
 from ._coordinates import Coordinates
-from ._progress import Progress
 from ._solver import Solver
 from ._trail import Trail
 
@@ -26,9 +25,13 @@ _MANY_TERMS = 1000
 
 
 def is_crowded(design: Design) -> bool:
-    """Whether the candidates are so many that some always separate a few rows, by chance."""
-    has_many_terms = design.family.can_separate and len(design.terms) > _MANY_TERMS
-    return design.rows.is_wide or has_many_terms
+    """Whether the candidates are too many to keep in one model, or to trust when they separate.
+
+    Among so many, some always separate a few rows by chance.
+    """
+    if not design.family.can_separate:
+        return design.rows.is_wide
+    return len(design.rows) <= len(design.terms.columns) + 1 or len(design.terms) > _MANY_TERMS
 
 
 def separates(solver: Solver, design: Design) -> bool:
@@ -81,7 +84,7 @@ class Refitter:
         # Least squares' own updates are quicker, unless each must pass over very many columns.
         self._is_careful = design.family.is_least_squares and not self._is_crowded
 
-    def refit(self, models: Mask, progress: Progress) -> Fits | None:
+    def refit(self, models: Mask, count: Count) -> Fits | None:
         """Refit models in turn, until one has no refit. Return None if that is the first."""
         if self._is_careful:
             return self._model.fit_all(models)
@@ -92,7 +95,7 @@ class Refitter:
         first_rows = np.where(models.any(axis=0), models.argmax(axis=0), np.inf)
         self._solver.upcoming = np.append(1 / (1 + first_rows), 0)
         for row in is_new.nonzero()[0].tolist():
-            stop_if_abandoned()
+            beat()
             with np.errstate(all="ignore"):  # a step that overflows is shortened
                 is_quick = self._try_quickly(models[row])
             if is_quick:
@@ -105,7 +108,7 @@ class Refitter:
             else:
                 end = row
                 break
-            progress(1)
+            count(1)
         if not end:
             return None
         parts = [self._quick_fits(models[quick])] * bool(quick) + list(careful.values())

@@ -1,6 +1,7 @@
 """The lasso as a search: its candidates are each alpha with each gamma."""
 
 import sys
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from ..._checks import check_integer, check_number, falling
 from ..._criteria._criterion import Criterion
 from ..._criteria._sample import Sample
+from ..._heartbeat import Count, progress
 from ..._models._fits import LassoFits
 from ..._problem._design import Design
 from ..._typing import Floats, Ints
@@ -19,9 +21,8 @@ from .._dispersion import measure, measure_at
 from .._search import Candidates, Found, Path, Plan, Search, Settings, Stage, best_row
 from ._general import GeneralLasso
 from ._homotopy import HomotopyLasso
-from ._lasso import Lasso
+from ._lasso import Lasso, uncounted
 from ._penalty import Penalty
-from ._progress import Progress, progress_bar, unseen
 from ._refits import is_crowded
 from ._stages import stage_sizes
 
@@ -102,8 +103,8 @@ class LassoSearch(Search):
     def _staged_plan(self, sizes: list[int], n_scored: int) -> Plan:
         """Lengthen the path to the first of the sizes that adds to it, or else to its end."""
         for index, size in enumerate(sizes):
-            with progress_bar(self.options.verbose) as progress:
-                lasso = make_lasso(self.design, self.options.penalty, progress)
+            with self._progress() as count:
+                lasso = make_lasso(self.design, self.options.penalty, count)
                 grid = lasso.grid(self.options.alphas)
                 fits = lasso.fit(grid, size, self._n_refits)
             if len(fits.alphas) == len(grid):
@@ -137,9 +138,12 @@ class LassoSearch(Search):
         """The whole path, unless cross-validation has set it to a stage."""
         return self._solve()
 
+    def _progress(self) -> AbstractContextManager[Count]:
+        return progress("Lasso search", self.options.verbose, unit=" fits")
+
     def _solve(self) -> LassoFits:
-        with progress_bar(self.options.verbose) as progress:
-            return self._fit_whole(make_lasso(self.design, self.options.penalty, progress))
+        with self._progress() as count:
+            return self._fit_whole(make_lasso(self.design, self.options.penalty, count))
 
     def _fit_whole(self, lasso: Lasso) -> LassoFits:
         options, max_size, n_refits = self.options, self.bounds.max_size, self._n_refits
@@ -226,9 +230,9 @@ class LassoSearch(Search):
         return Path(blend, lasso=fits)
 
 
-def make_lasso(design: Design, penalty: Penalty, progress: Progress = unseen) -> Lasso:
+def make_lasso(design: Design, penalty: Penalty, count: Count = uncounted) -> Lasso:
     kind = HomotopyLasso if _follows_homotopy(design, penalty) else GeneralLasso
-    return kind(design, penalty, progress)
+    return kind(design, penalty, count)
 
 
 def _is_plain(design: Design, penalty: Penalty) -> bool:

@@ -1,17 +1,21 @@
 """Driving the kernel: it gets the scores and Hessians that it asks for from the family's loss."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 from scipy.linalg import lapack
 
 from ..._families._loss import Loss
+from ..._heartbeat import beat
 from ..._jit import without_dispatch
-from ..._parallel import stop_if_abandoned
 from ..._problem._design import Design
 from ..._typing import Floats, Ints
 from . import _descent as kernel
 from ._coordinates import Coordinates
 from ._descent import Curvature, State, Target
 from ._hessians import Hessian
+from ._scores import UNKNOWN, formula_of
 from ._turned import TurnedLoss
 
 # Shares of the Hessian's diagonal, added to it so that its rounding cannot make it singular.
@@ -20,6 +24,12 @@ _LEAST_ROUGH_PIVOT, _MAX_ROUGH_STEPS = 1e-3, 40  # past these, single precision 
 _ROUNDING = 1e-13  # of a pull, as a share of the scores and curvatures that it is made from
 _MAX_SCORES, _MAX_STALLS = 5000, 9  # for one solution
 _LOOK_AHEAD = 24  # the fewest groups in the working set that have yet to enter
+
+
+@cache
+def _direct_advance(n_overloads: int) -> Callable[..., int]:
+    """Looking the kernel up takes as long as several alphas, so do it once for each compilation."""
+    return without_dispatch(kernel.advance)
 
 
 class Solver:
@@ -55,6 +65,7 @@ class Solver:
         self.eta = self.state.predictors[kernel.ETA].reshape(self._shape)
         self._trial = self.state.predictors[kernel.TRIAL].reshape(self._shape)
         self._score = np.empty(self.state.predictors.shape[1:])
+        self._score_view = self._score.reshape(self._shape)
         self.coef[-1] = intercept / self.table.whitening[-1]
         self.eta[:] = self.loss.offset + intercept[..., None]
 
@@ -67,6 +78,7 @@ class Solver:
         self._is_quadratic = family.is_least_squares
         self._n_stalls = 0
         self._advance = kernel.advance
+        self._formula = formula_of(coordinates.stored.loss, family.is_least_squares)
         self._curvature = self._make_curvature(0)
         self.deviances = self.loss.deviances
         # Without an intercept the start may be absurdly far off, and no guide to the scale.
@@ -87,22 +99,22 @@ class Solver:
         scalars[kernel.LEVEL], scalars[kernel.PRECISION] = level, precision
         scalars[kernel.STRETCH] = stretch or 0.0
         self.state.counts[kernel.PHASE] = kernel.PLACED if stretch is None else kernel.RETARGETED
-        table, target, state, score = self.table, self.target, self.state, self._score
-        score_view, find_score, trial = score.reshape(self._shape), self.loss.score, self._trial
-        if stretch is None:
-            find_score(self.eta, score_view)
+        table, formula, target, state = self.table, self._formula, self.target, self.state
+        if stretch is None and formula.kind == UNKNOWN:
+            self.loss.score(self.eta, self._score_view)
         for _ in range(_MAX_SCORES):
-            stop_if_abandoned()
-            status = self._advance(table, target, state, self._curvature, score)
+            beat()
+            status = self._advance(table, formula, target, state, self._curvature, self._score)
             if status == kernel.NEEDS_SCORE:
-                find_score(trial, score_view)
+                self.loss.score(self._trial, self._score_view)
             elif status == kernel.SOLVED:
                 self._n_stalls = 0
                 if self._advance is kernel.advance:
-                    self._advance = without_dispatch(kernel.advance)
+                    self._advance = _direct_advance(len(kernel.advance.overloads))
                 return True
             elif status == kernel.PAUSED:
-                continue
+                if state.counts[kernel.N_STEPS] > _MAX_SCORES:
+                    break
             elif not self._refresh(has_stalled=status == kernel.STALLED):
                 break
         return False
