@@ -120,7 +120,7 @@ class Coordinates:
     def __init__(self, design: Design, standardize: bool) -> None:
         self.stored = stored = Stored.of(design)
         terms, self._has_intercept = design.terms, design.has_intercept
-        widths = np.append(terms.widths, 1)
+        self._widths = widths = np.append(terms.widths, 1)
         self._widest = int(widths.max())
         self._firsts = np.append(0, (widths**2).cumsum())
         self._whitening = np.zeros(self._firsts[-1])
@@ -167,8 +167,9 @@ class Coordinates:
         starts = self.table.starts
         if len(starts) == len(self.table.shift) + 1:
             return groups
-        widths = starts[groups + 1] - starts[groups]
-        return np.arange(widths.sum()) + (starts[groups + 1] - widths.cumsum()).repeat(widths)
+        widths = self._widths[groups]
+        shifts = (starts[groups + 1] - widths.cumsum()).repeat(widths)
+        return np.arange(len(shifts)) + shifts
 
     def gather(self, groups: Ints, out: Floats) -> None:
         """Write out some groups' columns of a dense table, one in each row."""
@@ -216,7 +217,7 @@ class Coordinates:
 
     def _mixing(self, groups: Ints) -> Matrix:
         """Return the whitening of some groups as one block-diagonal matrix."""
-        widths = np.diff(self.table.starts)[groups]
+        widths = self._widths[groups]
         ends, areas = widths.cumsum(), widths**2
         within = np.arange(areas.sum()) - (areas.cumsum() - areas).repeat(areas)
         columns = (ends - widths).repeat(areas) + within % widths.repeat(areas)

@@ -67,8 +67,8 @@ class GeneralLasso(Lasso):
         """Give one row all its digits, so that they do not depend on the route to it."""
         solver, alpha = self._take_solver(), fits.alphas[row]
         trail = Trail(solver)
-        for _ in self._follow(solver, np.array([alpha])):
-            with np.errstate(all="ignore"):  # a step that overflows is shortened
+        with np.errstate(all="ignore"):  # a step that overflows is shortened
+            for _ in self._follow(solver, np.array([alpha])):
                 if alpha < self.null_alpha() and solver.solve(
                     alpha, _POLISHED_PRECISION * alpha, 0.0
                 ):
@@ -122,16 +122,21 @@ class GeneralLasso(Lasso):
         return solver
 
     def _trace(self, alphas: Floats, max_size: int) -> Trail:
-        solver, terms = self._take_solver(), self.design.terms
+        solver = self._take_solver()
         trail = Trail(solver)
-        for _ in self._follow(solver, alphas):
-            if max_size < len(terms):
-                entered = solver.table.group[solver.coef[:-1].any(axis=1).nonzero()[0]]
-                if terms.with_parents(terms.only(entered) | self._always_in).sum() > max_size:
+        is_limited = max_size < len(self.design.terms)
+        with np.errstate(all="ignore"):  # a step that overflows is shortened
+            for _ in self._follow(solver, alphas):
+                if is_limited and self._count_terms(solver) > max_size:
                     break
-            trail.add()
-            self.count(1)
+                trail.add()
+                self.count(1)
         return trail
+
+    def _count_terms(self, solver: Solver) -> int:
+        terms = self.design.terms
+        entered = solver.table.group[solver.coef[:-1].any(axis=1).nonzero()[0]]
+        return int(terms.with_parents(terms.only(entered) | self._always_in).sum())
 
     def _follow(self, solver: Solver, alphas: Floats) -> Iterator[None]:
         """Move to the solution at each alpha. Warn and stop at one that cannot be solved."""
@@ -142,8 +147,7 @@ class GeneralLasso(Lasso):
                 level = max(alpha, last * _LONGEST_STRIDE) if last > top * _DEEPEST else alpha
                 precision = LASSO_PRECISION if level == alpha else _STEPPING_PRECISION
                 stretch = min((last - level) / (before - last), 2.0) if before > last else 0.0
-                with np.errstate(all="ignore"):  # a step that overflows is shortened
-                    is_solved = solver.solve(level, precision * level, stretch) or level > alpha
+                is_solved = solver.solve(level, precision * level, stretch) or level > alpha
                 before, last = last, level
             if not is_solved:
                 message = (
@@ -160,7 +164,8 @@ class GeneralLasso(Lasso):
 
     def _read(self, trail: Trail) -> Fits:
         terms, coefs = self.design.terms, trail.coefficients()
-        rows, *_, places = coefs.values.nonzero()
+        is_nonzero = coefs.values != 0
+        rows, places = (is_nonzero.any(axis=1) if is_nonzero.ndim > 2 else is_nonzero).nonzero()
         entered = np.zeros((len(trail), len(terms)), dtype=bool)
         entered[rows, terms.term_of_column[coefs.columns[places]]] = True
         models = entered | self._always_in

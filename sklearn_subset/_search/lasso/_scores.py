@@ -1,16 +1,17 @@
-"""The scores that the kernel can find for itself, which spares it a return for each."""
+"""Scores and deviances in compiled code, for the families that have a simple formula."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._families._loss import Loss
-from ..._jit import helper
-from ..._models._compiled_newton import _exp
+from ..._families._loss import Canonical, Loss
+from ..._jit import helper, kernel
+from ..._models._compiled_newton import TRIAL, Workspace, _exp, evaluate, make_workspace
 from ..._typing import Floats
 
 UNKNOWN, LINEAR, LOGISTIC, EXPONENTIAL = range(4)
 TARGET, SCALE, OFFSET = range(3)  # the rows of Formula.rows
+_LEAST_SHARE = 1e-3  # of the terms that cancel in it: a smaller deviance may have lost digits
 
 
 class Formula(NamedTuple):
@@ -48,3 +49,28 @@ def find_score(formula: Formula, eta: Floats, out: Floats) -> None:
             out[i] /= 1 + out[i]
     for i in range(len(eta)):
         out[i] = target[i] - scale[i] * out[i]
+
+
+class Deviances:
+    """The deviance of each of a batch of predictors, for a loss that has a canonical form."""
+
+    def __init__(self, loss: Loss, form: Canonical) -> None:
+        self._loss = loss
+        self._form = form._replace(offset=form.offset - form.sign * loss.offset).writable()
+        self._workspace = make_workspace(0, len(loss.offset))
+
+    def __call__(self, etas: Floats) -> Floats:
+        deviances = np.empty(len(etas))
+        _find_deviances(self._form, etas, self._workspace, deviances)
+        if (deviances > _LEAST_SHARE * self._form.magnitude).all():
+            return deviances
+        return self._loss.deviances(etas)
+
+
+@kernel
+def _find_deviances(form: Canonical, etas: Floats, workspace: Workspace, out: Floats) -> None:
+    trial = workspace.rows[TRIAL]
+    for row in range(len(etas)):
+        for i in range(len(trial)):
+            trial[i] = form.offset[i] + form.sign * etas[row, i]
+        out[row] = evaluate(form, workspace)

@@ -15,7 +15,7 @@ from . import _descent as kernel
 from ._coordinates import Coordinates
 from ._descent import Curvature, State, Target
 from ._hessians import Hessian
-from ._scores import UNKNOWN, formula_of
+from ._scores import UNKNOWN, Deviances, formula_of
 from ._turned import TurnedLoss
 
 # Shares of the Hessian's diagonal, added to it so that its rounding cannot make it singular.
@@ -80,7 +80,9 @@ class Solver:
         self._advance = kernel.advance
         self._formula = formula_of(coordinates.stored.loss, family.is_least_squares)
         self._curvature = self._make_curvature(0)
-        self.deviances = self.loss.deviances
+        own_loss = coordinates.stored.loss
+        form = own_loss.canonical
+        self.deviances = self.loss.deviances if form is None else Deviances(own_loss, form)
         # Without an intercept the start may be absurdly far off, and no guide to the scale.
         centre = 0 if family.is_least_squares or intercept.ndim else design.loss.null_intercept()
         expansion = self.loss.expand(self.eta + centre * (not design.has_intercept))
@@ -202,7 +204,8 @@ class Solver:
         stored = len(table.constant) if table.dense.size else len(table.data) / len(self.coef)
         depth = 1 if hessian.is_diagonal else size
         renewal = 150_000 + size * (depth * (stored + n_inside) / 60 + len(table.constant))
-        score = 10_000 + n_inside * (stored + depth / 2) / 4
+        overhead = 10_000 if self._formula.kind == UNKNOWN else 3_000
+        score = overhead + n_inside * (stored + depth / 2) / 4
         return Curvature(
             hessian=hessian.matrix,
             factor=np.empty_like(hessian.matrix),

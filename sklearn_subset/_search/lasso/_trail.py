@@ -1,5 +1,7 @@
 """Keeping the solutions that a solver passes."""
 
+from itertools import groupby
+
 import numpy as np
 
 from ..._models._fits import Coefficients
@@ -22,7 +24,7 @@ class Trail:
 
     def add(self) -> None:
         """Keep the solver's present point."""
-        solver, n_waiting = self.solver, len(self) - len(self._deviance)
+        solver, n_waiting = self.solver, len(self._points) - len(self._deviance)
         columns = solver.hessian.columns if len(solver.hessian.columns) else self._intercept
         self._points.append((columns, solver.coef.take(columns, axis=0)))
         self._etas[n_waiting] = solver.eta
@@ -35,15 +37,21 @@ class Trail:
 
     def coefficients(self) -> Coefficients:
         solver, table = self.solver, self.solver.table
-        counts = [len(columns) for columns, _ in self._points]
-        columns = np.concatenate([np.empty(0, np.int64), *(point[0] for point in self._points)])
-        values = np.concatenate([solver.coef[:0], *(point[1] for point in self._points)])
+        runs = []  # of points that share a working set
+        for _, run in groupby(self._points, lambda point: id(point[0])):
+            points = list(run)
+            runs.append((points[0][0], np.array([values for _, values in points])))
         is_used = np.zeros(len(table.reach), dtype=bool)
-        is_used[table.group[columns[values.any(axis=1)]]] = is_used[-1] = True
-        is_kept, places = is_used[table.group[columns]], is_used[table.group].cumsum() - 1
+        is_used[-1] = True
+        for columns, values in runs:
+            is_used[table.group[columns[values.any(axis=(0, 2))]]] = True
+        is_kept = is_used[table.group]
+        places, row = is_kept.cumsum() - 1, 0
         dense = np.zeros((len(self), solver.n_classes, places[-1] + 1))
-        rows = np.arange(len(self)).repeat(counts)
-        dense[rows[is_kept], :, places[columns[is_kept]]] = values[is_kept]
+        for columns, values in runs:
+            kept = is_kept[columns]
+            dense[row : row + len(values), :, places[columns[kept]]] = values[:, kept].mT
+            row += len(values)
         return solver.coordinates.in_user_units(is_used.nonzero()[0], solver.reported(dense))
 
     def _measure(self) -> None:
