@@ -57,6 +57,7 @@ def rows(seeds):
         draw = partial(simulate_family, family, rho=0.5, n_true=4, strength=0.4, seed=seeds[-1])
         X, y = draw(N_ROWS, N_COLUMNS)
         for name, make in ESTIMATORS.items():
+            cell(make(family), X[:200], y[:200])  # so that its kernels are loaded
             row = {"Family": family, "Estimator": name}
             for form, (table, options) in forms(X).items():
                 row[form] = cell(make(family, **options), table, y, with_memory=form == "array")

@@ -5,7 +5,7 @@ Derivatives are of half the deviance. A batch of shifts of `eta` has one more ax
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -147,8 +147,11 @@ class Loss(ABC):
         """Return the loss with those parameters held at their values for a fit."""
         return self
 
-    def held_out_deviance(self, eta: Floats, test: Observations, test_eta: Floats) -> float:
-        """Return the deviance of other rows, given a fit, if the family cannot score by row."""
+    def held_out(self, test: Observations) -> Callable[[Floats, Floats], float]:
+        """For a family that cannot score by row, return the deviance of other rows.
+
+        It is a function of a fit's linear predictor on these rows, and on those.
+        """
         raise NotImplementedError
 
     @property

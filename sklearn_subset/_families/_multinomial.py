@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 from sklearn.metrics import accuracy_score
 from sklearn.utils import ClassifierTags, Tags
 
@@ -67,7 +67,9 @@ class Multinomial(Family):
 
     def row_deviance(self, y: Floats, eta: Floats) -> Floats:
         own = np.take_along_axis(eta, y[..., None].astype(np.int64), axis=-1)
-        return 2 * logsumexp(eta - own, axis=-1)
+        odds = np.subtract(np.moveaxis(eta, -1, 0), own[..., 0], order="C")  # sums then vectorise
+        top = odds.max(axis=0)
+        return 2 * (top + np.log(np.exp(odds - top).sum(axis=0)))
 
     def score(self, y: Any, predicted: np.ndarray, weight: Any) -> float:
         return accuracy_score(y, predicted, sample_weight=weight)

@@ -6,6 +6,7 @@ theta alone. U rises and is concave in theta, and A falls and is convex: see doc
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -106,8 +107,9 @@ class ProfileLoss(Loss):
     def held_at(self, eta: Floats) -> Loss:
         return self._at(self._theta(eta))
 
-    def held_out_deviance(self, eta: Floats, test: Observations, test_eta: Floats) -> float:
-        return ProfileLoss(test).deviance_at(test_eta, self._theta(eta))
+    def held_out(self, test: Observations) -> Callable[[Floats, Floats], float]:
+        other = ProfileLoss(test)
+        return lambda eta, test_eta: other.deviance_at(test_eta, self._theta(eta))
 
     def sections(self, eta: Floats) -> "ThetaSections":
         """Place knots so that chords between them cost little where the deviance is low."""

@@ -4,6 +4,7 @@ A group of d tied events has d terms. Term l is the logarithm of the risk of the
 plus (1 - l / d) of its events'. doc/theory.rst derives the Hessian and the bounds.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,7 +48,7 @@ class PartialLikelihood(Loss):
         self._log_weight = np.log(self.weight)
         self._is_shared = np.bincount(self.group_of_event)[self.group_of_event] > 1
 
-    @property
+    @cached_property
     def constant(self) -> float:
         """-2 log L where the deviance is 0."""
         return 2 * float(
@@ -90,13 +91,24 @@ class PartialLikelihood(Loss):
             "log_cumulative_hazard": cumulative[self.n_tied[::-1].cumsum() - 1],
         }
 
-    def held_out_deviance(self, eta: Floats, test: Observations, test_eta: Floats) -> float:
-        """Return -2 log L of all the rows, less that of these: a small fold has no risk sets."""
+    def held_out(self, test: Observations) -> Callable[[Floats, Floats], float]:
+        """Take -2 log L of all the rows, less that of these: a small fold has no risk sets."""
         parts = zip(self._observations[:3], test[:3], strict=True)
         y, weight, offset = (np.concatenate(pair) for pair in parts)
         whole = PartialLikelihood(Observations(y, weight, offset, self.weight_kind))
-        whole_misfit = whole.deviance(np.concatenate([eta, test_eta])) + whole.constant
-        return whole_misfit - self.deviance(eta) - self.constant
+        return lambda eta, test_eta: whole.misfit(np.append(eta, test_eta)) - self.misfit(eta)
+
+    def misfit(self, eta: Floats) -> float:
+        """Return -2 log L. This is far quicker than `deviance`, but loses its digits near 0."""
+        below = eta - eta.max()
+        if not below.min() > -_PLAIN_RANGE:
+            return self.deviance(eta) + self.constant
+        risk, sums = self.weight * np.exp(below), np.empty(len(self.log_left))
+        _risk_sets.sum_hazards(self.timeline, self._ties, risk, sums, np.empty(len(eta)))
+        return 2 * float(self.term_weight @ np.log(sums) - self._event_weight @ below)
+
+    def deviances(self, etas: Floats) -> Floats:
+        return np.maximum(np.array([self.misfit(eta) for eta in etas]) - self.constant, 0)
 
     @cached_property
     def _ties(self) -> Ties:

@@ -85,7 +85,8 @@ def describe_proof(choice: Choice) -> str:
 
 
 def describe_doubt(choice: Choice) -> str:
-    return _DOUBTS.get(choice.doubt or "", f"the search stopped with a gap of {choice.gap:.2%}")
+    stopped = f"the search stopped with a gap of {choice.gap:.2%}"
+    return _DOUBTS.get(choice.doubt or "", stopped if choice.gap else "the time ran out")
 
 
 def describe_model(path: SubsetPath, row: int) -> str:

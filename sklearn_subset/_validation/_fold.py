@@ -110,15 +110,13 @@ class LinearFold(Fold):
         if weight is not None and design.weights.kind == "sampling":  # as the training rows' are
             weight = weight / weight[self.train][weight[self.train] > 0].mean()
         observations, (columns, values, intercepts) = design.observations(test, weight), fits.coefs
-        deviance = np.empty(len(fits))
+        deviance, held_out = np.empty(len(fits)), design.loss.held_out(observations)
         for i in range(len(fits)):
             eta = self.whole.coded.linear_predictor(
                 design.terms.columns[columns], values[i], intercepts[i, ...]
             )
             with np.errstate(over="ignore"):  # a wild prediction scores minus infinity
-                deviance[i] = design.loss.held_out_deviance(
-                    eta[design.counted], observations, eta[test]
-                )
+                deviance[i] = held_out(eta[design.counted], eta[test])
         return -deviance / observations.weight.sum()
 
     def _score(self, subsets: Subsets) -> Floats:

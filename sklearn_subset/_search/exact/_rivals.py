@@ -1,5 +1,6 @@
 """Listing every model whose criterion is close to the best."""
 
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from ._search import ExactOptions, ExactSearch
 
 # A search that cannot finish does more for its list by looking near the best models.
 _SHARE_FOR_NEIGHBOURS = 0.1
+_SHARE_FOR_REFITS, _LEAST_SECONDS = 0.4, 0.4  # their standard errors take as long again
+_BATCH = 8
 
 
 class Rivals(NamedTuple):
@@ -71,8 +74,8 @@ class RivalSearch(ExactSearch):
                 f"n_samples = {self.design.n_obs:g}."
             )
         self._check_memory(models)
-        fits = self.model.fit_all(models)
-        if not prover.bears_out(fits, prices):
+        fits = self._refit(models)
+        if not prover.bears_out(fits, prices[: len(fits)]):
             self._note(Proof(doubt=Doubt.NEAR_DEPENDENCE))
 
         scores = criterion.score(fits.deviance, fits.n_coefs, fits.sizes)
@@ -86,6 +89,19 @@ class RivalSearch(ExactSearch):
             self._note(Proof(doubt=Doubt.CAP))
         rivals = Rivals(fits.take(rows), scores[rows] - best, self._proof, has_overflowed)
         return rivals, len(models) >= self.options.n_winners and not has_overflowed
+
+    def _refit(self, models: Mask) -> Fits:
+        """Fit the models in order, for as long as the time limit allows."""
+        if self.model.has_updates:
+            return self.model.fit_all(models)
+        deadline = time.time() + max(_SHARE_FOR_REFITS * self.options.seconds, _LEAST_SECONDS)
+        batches = []
+        for start in range(0, len(models), _BATCH):
+            if time.time() >= deadline:
+                self._note(Proof(doubt=Doubt.TIME))
+                break
+            batches.append(self.model.fit_all(models[start : start + _BATCH]))
+        return Fits.stacked(batches)
 
     def _check_memory(self, models: Mask) -> None:
         n_columns = int(self.design.terms.widths[models.any(axis=0)].sum())
