@@ -24,6 +24,7 @@ from sklearn_subset import (
     BestSubsetClassifier,
     BestSubsetRegressor,
     LassoRefit,
+    ModelAverage,
     StepwiseSelector,
     best_subset_path,
     cross_validate_path,
@@ -32,6 +33,7 @@ from sklearn_subset import (
 )
 
 from . import data
+from .test_families import exact, simulate
 
 
 def hard_problem(p=50):
@@ -99,6 +101,23 @@ def test_folds_resamples_and_subtrees_on_dask(client, rounds):
     for ours, theirs in zip(remote, local, strict=True):
         assert_allclose(ours, theirs, rtol=1e-12)
     assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 3
+
+
+@pytest.mark.parametrize("family", ["multinomial", "negative_binomial", "cox"])
+def test_each_family_gives_one_answer_here_in_processes_and_on_dask(client, rounds, family):
+    X, y = simulate(family, p=6)
+
+    def results(n_jobs):
+        walk = StepwiseSelector(family=family, criterion="cv", cv=3, n_jobs=n_jobs).fit(X, y)
+        average = ModelAverage(exact(family, n_jobs=n_jobs), delta=12).fit(X, y)
+        best = exact(family, criterion="cv", cv=3, n_jobs=n_jobs).fit(X, y)
+        scores = (model.cv_results_["mean_test_score"] for model in (walk, best))
+        return np.concatenate([*scores, average.weights_, best.coef_.ravel()])
+
+    alone = results(1)
+    assert_allclose(results(2), alone, rtol=1e-7)
+    with client.as_current(), joblib.parallel_config(backend="dask", client=client):
+        assert_allclose(results(2), alone, rtol=1e-7)
 
 
 def test_a_worker_dies_mid_search(client, rounds):

@@ -80,7 +80,7 @@ _SECTIONS = {
         n_jobs : int, default=None
             The number of joblib workers.
         verbose : int, default=0
-            Whether to show the progress of folds, of an exact search, and of slow walks.""",
+            Whether to show the progress of the search, and of any folds.""",
     "attributes": """
         support_ : ndarray of bool of shape (n_features,)
             The features that the chosen terms need.
