@@ -28,8 +28,8 @@ NEEDS_SCORE, NEEDS_CURVATURE, PAUSED, STALLED, SOLVED = range(5)
 PLACED, RETARGETED, GUESSED, STEPPED, REFRESHED, DISMISSING, ADMITTING, AIMING = range(8)
 # The entries of State.counts: that phase; the lengths of State.surveyed, State.moving and
 # Curvature.order; the pairs in memory; the steps to this solution; the scores that a fresh
-# Curvature could have saved; and the values that this call has touched.
-PHASE, N_SURVEYED, N_MOVING, N_FACTORED, N_PAIRS, N_STEPS, N_WASTED, WORK, N_COUNTS = range(9)
+# Curvature could have saved; and the values that this call may yet touch.
+PHASE, N_SURVEYED, N_MOVING, N_FACTORED, N_PAIRS, N_STEPS, N_WASTED, BUDGET, N_COUNTS = range(9)
 # The entries of State.sums: the share of the step being tried, and the factor on the inverse of
 # the Hessian.
 LENGTH, SCALE, N_SUMS = range(3)
@@ -45,7 +45,7 @@ _FREE_STEPS = 3  # for one solution: no fresher Hessian would save any of these
 _SUFFICIENT = 1e-3  # the share of the promised fall that a step must deliver
 _NEAR = 0.85  # of its penalty: a group with a weaker pull is not looked at after a guess
 _SHORTEST = 1e-14
-_WORK_PER_CALL, _WORK_PER_SCORE = 200_000_000, 100_000
+_WORK_PER_SCORE = 100_000  # besides its passes, so that even a tiny problem pauses
 _STIFFEST = 2.0  # the most curvature across a group that is factored, as a multiple of its own
 
 
@@ -220,7 +220,7 @@ def _find_pulls(table: Table, state: State, groups: Ints) -> None:
     n_classes, starts, whitening = len(score), table.starts, table.whitening
     n_columns = _list_columns(table, groups, state.columns)
     _multiply(table, state.columns[:n_columns], score, raw)
-    state.counts[WORK] += n_columns * score.size
+    state.counts[BUDGET] -= n_columns * score.size
     for k in range(n_classes):
         total = dot(table.constant, score[k])
         raw[len(raw) - n_classes + k] = 0.0
@@ -588,10 +588,10 @@ def _remember(state: State, curvature: Curvature) -> None:
 @helper
 def _must_pause(state: State, curvature: Curvature) -> bool:
     """Count one more pass over the factor, unless this call has done enough."""
-    if state.counts[WORK] > _WORK_PER_CALL:
+    if state.counts[BUDGET] < 0:
         return True
     size = state.counts[N_FACTORED]
-    state.counts[WORK] += size * (MEMORY if _is_diagonal(curvature) else size)
+    state.counts[BUDGET] -= size * (MEMORY if _is_diagonal(curvature) else size)
     return False
 
 
@@ -854,7 +854,7 @@ def _take_turn(
     """Use what the phase says is new, and go on until something else is needed."""
     counts, phase = state.counts, state.counts[PHASE]
     if phase in (PLACED, RETARGETED):
-        counts[N_STEPS] = counts[N_PAIRS] = counts[N_MOVING] = 0
+        counts[N_PAIRS] = counts[N_MOVING] = 0
     if phase == PLACED:
         _copy(state.predictors[SCORE], score)
     elif phase == RETARGETED:
@@ -902,15 +902,14 @@ def advance(
     curvature: Curvature,
     score: Floats,
 ) -> int:
-    """Go on until the point is optimal, or something is needed."""
+    """Go on until the point is optimal, something is needed, or the budget is spent."""
     counts, has_formula = state.counts, formula.kind != UNKNOWN
-    counts[WORK] = 0
     if has_formula and counts[PHASE] == PLACED:
         find_score(formula, state.predictors[ETA, 0], score[0])
-    while counts[WORK] <= _WORK_PER_CALL:
+    while counts[BUDGET] >= 0:
         status = _take_turn(table, target, state, curvature, score)
         if status != NEEDS_SCORE or not has_formula:
             return status
         find_score(formula, state.predictors[TRIAL, 0], score[0])
-        counts[WORK] += _WORK_PER_SCORE
+        counts[BUDGET] -= _WORK_PER_SCORE
     return PAUSED

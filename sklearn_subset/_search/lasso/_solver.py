@@ -23,6 +23,7 @@ _PRECISE_DAMPING, _ROUGH_DAMPING = 1e-11, 1e-5
 _LEAST_ROUGH_PIVOT, _MAX_ROUGH_STEPS = 1e-3, 40  # past these, single precision may steer badly
 _ROUNDING = 1e-13  # of a pull, as a share of the scores and curvatures that it is made from
 _MAX_SCORES, _MAX_STALLS = 5000, 9  # for one solution
+_WORK_PER_CALL = 200_000_000  # values that the kernel touches before it lets Ctrl-C through
 _LOOK_AHEAD = 24  # the fewest groups in the working set that have yet to enter
 
 
@@ -104,8 +105,10 @@ class Solver:
         table, formula, target, state = self.table, self._formula, self.target, self.state
         if stretch is None and formula.kind == UNKNOWN:
             self.loss.score(self.eta, self._score_view)
-        for _ in range(_MAX_SCORES):
+        state.counts[kernel.N_STEPS] = 0
+        while state.counts[kernel.N_STEPS] < _MAX_SCORES:
             beat()
+            state.counts[kernel.BUDGET] = _WORK_PER_CALL
             status = self._advance(table, formula, target, state, self._curvature, self._score)
             if status == kernel.NEEDS_SCORE:
                 self.loss.score(self._trial, self._score_view)
@@ -114,10 +117,7 @@ class Solver:
                 if self._advance is kernel.advance:
                     self._advance = _direct_advance(len(kernel.advance.overloads))
                 return True
-            elif status == kernel.PAUSED:
-                if state.counts[kernel.N_STEPS] > _MAX_SCORES:
-                    break
-            elif not self._refresh(has_stalled=status == kernel.STALLED):
+            elif status != kernel.PAUSED and not self._refresh(status == kernel.STALLED):
                 break
         return False
 

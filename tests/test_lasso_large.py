@@ -1,0 +1,184 @@
+"""The lasso's routes for large tables, each checked on a small scale against the ordinary one."""
+
+import re
+from functools import partial
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.linear_model import LinearRegression, lasso_path
+
+from sklearn_subset import LassoRefit, _heartbeat, cross_validate_path, lasso_refit_path
+from sklearn_subset._search.lasso import _coordinates, _refits, _search, _solver, _stages
+
+from . import data, test_families, test_workers
+from .test_lasso_families import FAMILIES, simulate, worst_violation
+
+client = test_workers.client
+
+
+def problem(family, n, p, n_true, strength=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    eta = strength * X[:, :n_true].sum(axis=1)
+    return X, eta + rng.standard_normal(n) if family == "gaussian" else rng.logistic(size=n) < eta
+
+
+@pytest.fixture
+def staged(monkeypatch):
+    """Return a function that fits a model as if its table were large."""
+
+    def fit(model, X, y):
+        with monkeypatch.context() as patch:
+            patch.setattr(_stages, "_ORDINARY_WORK", 1)
+            patch.setattr(_stages, "_FEWEST_TERMS", 16)
+            return model.fit(X, y)
+
+    return fit
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("gamma", [0, 1, [0, 0.5, 1]])
+@pytest.mark.parametrize("n_true", [0, 3])
+def test_stages_give_the_start_of_the_whole_paths_scores(staged, family, gamma, n_true):
+    X, y = problem(family, 300, 400, n_true)
+    make = partial(LassoRefit, family=family, gamma=gamma, alphas=40)
+    early, whole = staged(make(), X, y), make().fit(X, y)
+    assert len(early.path_) < len(whole.path_) == 40
+    assert (early.alpha_, early.gamma_) == (whole.alpha_, whole.gamma_)
+    assert_allclose(early.coef_, whole.coef_, atol=1e-8)
+    scores = early.cv_results_["mean_test_score"]
+    assert_allclose(scores, whole.cv_results_["mean_test_score"][: len(scores)], rtol=1e-6)
+
+
+def test_stages_go_on_while_the_score_rises(staged):
+    X, y = problem("gaussian", 400, 130, n_true=120)
+    model = staged(LassoRefit(), X, y)
+    assert len(model.path_) == 100
+    assert model.support_[:120].all()
+
+
+def test_stages_wait_for_a_lasso_that_beats_every_refit(staged):
+    X, y = problem("binomial", 300, 600, n_true=50, strength=0.6)
+    whole = LassoRefit(family="binomial", rule="min").fit(X, y)
+    assert whole.gamma_ == 1
+    assert staged(LassoRefit(family="binomial", rule="min"), X, y).alpha_ == whole.alpha_
+
+
+def test_a_level_score_does_not_end_the_stages(staged):
+    model = LassoRefit(alphas=20, cv=2, scoring=lambda *_: 0.0)
+    assert len(staged(model, *problem("gaussian", 100, 80, 3)).path_) == 20
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"min_features": 40},
+        {"max_features": 70},
+        {"cv": [(np.arange(200), np.arange(200, 300))], "rule": "min"},
+    ],
+)
+def test_stages_with_other_options(staged, options):
+    X, y = problem("gaussian", 300, 400, 3)
+    early, whole = staged(LassoRefit(**options), X, y), LassoRefit(**options).fit(X, y)
+    assert len(early.path_) < len(whole.path_)
+    assert early.alpha_ == whole.alpha_
+
+
+def test_listed_alphas_and_cross_validate_path_have_no_stages(staged, monkeypatch):
+    X, y = problem("gaussian", 300, 400, 3)
+    assert len(staged(LassoRefit(alphas=np.geomspace(1, 0.01, 30)), X, y).path_) == 30
+    monkeypatch.setattr(_stages, "_ORDINARY_WORK", 1)
+    assert len(cross_validate_path(LassoRefit(alphas=30), X, y)["params"]) == 30
+
+
+def test_refits_that_need_firths_method_count_as_more_work(monkeypatch):
+    X, y = problem("binomial", 600, 70, 2)
+    monkeypatch.setattr(_stages, "_ORDINARY_WORK", 2 * len(X) * 70**2)
+    model = LassoRefit(family="binomial", alphas=50, cv=3)
+    assert len(model.fit(X, y).path_) == 50
+    X[:, -1] = np.arange(600) == y.argmax()
+    assert len(model.fit(X, y).path_) < 50
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_many_wide_rows_take_the_general_solver(monkeypatch, form):
+    monkeypatch.setattr(_search, "_MAX_HOMOTOPY_ROWS", 0)
+    monkeypatch.delattr(_search, "HomotopyLasso")
+    X, y = problem("gaussian", 60, 150, 3)
+    solve = partial(lasso_refit_path, form(X), y, alphas=12, standardize=False)
+    lasso, refits = solve(gamma=1), solve(gamma=0)
+    centred = X - X.mean(axis=0)
+    expected = lasso_path(centred, y - y.mean(), alphas=lasso.alphas, tol=1e-12, max_iter=10**5)[1]
+    assert_allclose(lasso.coefs, expected.T, atol=1e-5)
+    assert_array_equal(lasso.criterion("bic"), refits.criterion("bic"))
+    for support, coef in zip(refits.supports[1:], refits.coefs[1:], strict=True):
+        assert_allclose(coef[support], LinearRegression().fit(X[:, support], y).coef_, atol=1e-6)
+
+
+def test_among_many_terms_a_support_that_separates_a_row_has_no_refit(monkeypatch):
+    X, y = problem("binomial", 200, 10, 2)
+    X[:, -1] = np.isin(np.arange(200), y.nonzero()[0][:4])
+    model = LassoRefit(0.002, family="binomial")
+    with pytest.warns(match="separation"):
+        assert model.fit(X, y).gamma_ == 0
+    monkeypatch.setattr(_refits, "_MANY_TERMS", 9)
+    assert model.fit(X, y).gamma_ == 1
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_wide_terms_are_whitened_in_blocks(monkeypatch, family):
+    monkeypatch.setattr(_coordinates, "_MAX_COMPILED_WIDTH", 2)
+    X, y = simulate(family, "tall", 3)
+    groups = np.array([0, 1, 1, 1, 1, 1, 2, 2, 3, 3, 3, 4])
+    path = lasso_refit_path(X, y, family=family, gamma=1, alphas=10, feature_groups=groups)
+    assert worst_violation(path, X, y, family, groups, np.ones(12), np.ones(len(y), int)) < 1e-6
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
+def test_a_kernel_that_pauses_at_every_chance_takes_the_same_steps(monkeypatch, family):
+    X, y = simulate(family, "wide", 1)
+    solve = partial(lasso_refit_path, X, y, family=family, gamma=1, l1_ratio=0.9, alphas=20)
+    beats = []
+    with _heartbeat.heard_by(lambda: beats.append(_solver._WORK_PER_CALL)):
+        expected = solve().coefs
+        monkeypatch.setattr(_solver, "_WORK_PER_CALL", 0)
+        assert_array_equal(solve().coefs, expected)
+    assert beats.count(0) > 1.5 * np.count_nonzero(beats)
+
+
+def test_cp_is_refused_before_the_path_is_solved(monkeypatch):
+    monkeypatch.delattr(_search, "make_lasso")
+    with pytest.raises(ValueError, match="criterion='cp'"):
+        LassoRefit(criterion="cp").fit(*data.simple(20, 50))
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+def test_verbose_counts_fits_and_finished_folds(capsys, l1_ratio):
+    X, y = data.simple()
+    LassoRefit(alphas=10, l1_ratio=l1_ratio).fit(X, y)
+    assert not capsys.readouterr().err
+    LassoRefit(alphas=10, l1_ratio=l1_ratio, verbose=1).fit(X, y)
+    assert re.search(r"Lasso search: 1\d fits.*Folds.* 5/5", capsys.readouterr().err, re.DOTALL)
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "negative_binomial"])
+def test_one_answer_here_in_processes_and_on_dask(staged, client, family):
+    X, y = (
+        test_families.simulate(family, p=6)
+        if family == "negative_binomial"
+        else simulate(family, "tall", 0)
+    )
+    X = np.column_stack([X, np.random.default_rng(0).standard_normal((len(X), 40))])
+
+    def results(n_jobs):
+        model = LassoRefit(family=family, gamma=[0, 1], alphas=15, cv=3, n_jobs=n_jobs)
+        scores = staged(model, X, y).cv_results_["mean_test_score"]
+        return np.concatenate([scores, model.coef_.ravel()])
+
+    alone = results(1)
+    assert_allclose(results(2), alone, rtol=1e-7)
+    with client.as_current(), joblib.parallel_config(backend="dask", client=client):
+        assert_allclose(results(2), alone, rtol=1e-7)
