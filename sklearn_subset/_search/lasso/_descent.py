@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._jit import helper, kernel
+from ..._jit import helper, inlined, kernel
 from ..._models._vectors import add_multiple, dot
 from ..._tolerances import EPS
 from ..._typing import Floats, Ints, Mask
@@ -401,7 +401,8 @@ def _solve_lower(curvature: Curvature, vector: Floats) -> None:
 def _solve_upper(curvature: Curvature, vector: Floats) -> None:
     factor, size = curvature.factor, len(vector)
     if _is_diagonal(curvature):
-        _solve_lower(curvature, vector)
+        for i in range(size):
+            vector[i] /= factor[0, i]
         return
     for start in range((size - 1) // 4 * 4, -1, -4):
         end = min(start + 4, size)
@@ -713,7 +714,7 @@ def _aim(table: Table, target: Target, state: State, curvature: Curvature) -> bo
     return True
 
 
-@helper
+@inlined
 def _plan_step(table: Table, target: Target, state: State, curvature: Curvature) -> bool:
     """Go on from the present phase, and return whether the step is ready."""
     counts = state.counts
@@ -847,7 +848,7 @@ def _wants_curvature(table: Table, target: Target, state: State, curvature: Curv
     return state.counts[N_WASTED] > curvature.patience
 
 
-@helper
+@inlined
 def _take_turn(
     table: Table, target: Target, state: State, curvature: Curvature, score: Floats
 ) -> int:
