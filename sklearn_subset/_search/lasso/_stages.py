@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..._models._fits import Outcome
+from ..._models._glm import GeneralisedLinear
 from .._search import Search
 from ._refits import is_crowded
 
@@ -40,8 +41,11 @@ def stage_sizes(search: Search) -> list[int]:
 
 
 def _needs_firth(search: Search) -> bool:
+    """Whether the full model separates some rows. If it separates all, the refits just end."""
     design = search.design
     if not design.family.can_separate or is_crowded(design):
         return False
-    everything = np.ones((1, len(design.terms)), dtype=bool)
-    return bool(search.model.fit_all(everything).outcomes[0] != Outcome.CONVERGED)
+    model = search.model
+    assert isinstance(model, GeneralisedLinear)
+    model.move_to(np.ones(len(design.terms), dtype=bool))
+    return model.fit.solution.outcome != Outcome.CONVERGED and model.deviance > design.floor
