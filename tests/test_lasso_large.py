@@ -5,6 +5,7 @@ from functools import partial
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -129,10 +130,12 @@ def test_among_many_terms_a_support_that_separates_a_row_has_no_refit(monkeypatc
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_wide_terms_are_whitened_in_blocks(monkeypatch, family):
+@pytest.mark.parametrize("shape", ["tall", "duplicated", "binary"])
+def test_wide_terms_are_whitened_in_blocks(monkeypatch, family, shape):
     monkeypatch.setattr(_coordinates, "_MAX_COMPILED_WIDTH", 2)
-    X, y = simulate(family, "tall", 3)
-    groups = np.array([0, 1, 1, 1, 1, 1, 2, 2, 3, 3, 3, 4])
+    X, y = simulate(family, shape, 3)
+    X[:, 3] = 0
+    groups = np.array([0, 1, 1, 1, 1, 2, 2, 2, 3, 3, 3, 4])
     path = lasso_refit_path(X, y, family=family, gamma=1, alphas=10, feature_groups=groups)
     assert worst_violation(path, X, y, family, groups, np.ones(12), np.ones(len(y), int)) < 1e-6
 
@@ -147,6 +150,24 @@ def test_a_kernel_that_pauses_at_every_chance_takes_the_same_steps(monkeypatch, 
         monkeypatch.setattr(_solver, "_WORK_PER_CALL", 0)
         assert_array_equal(solve().coefs, expected)
     assert beats.count(0) > 1.5 * np.count_nonzero(beats)
+
+
+def test_a_very_wide_factor_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(_search, "MAX_TERM_COEFS", 10)
+    X, y = data.simple(200)
+    X = pd.DataFrame(X).add_prefix("x").assign(shop=pd.Categorical(np.arange(200) % 20))
+    with pytest.raises(ValueError, match="'shop' has 19 columns"):
+        LassoRefit().fit(X, y)
+
+
+def test_errors_of_a_large_model_of_a_wide_table():
+    X, y = problem("gaussian", 120, 200, 30)
+    model = LassoRefit(n_features_to_select=50).fit(X, y)
+    columns = np.column_stack([np.ones(120), X[:, model.support_]])
+    variance = np.linalg.lstsq(columns, y)[1] / (120 - columns.shape[1])
+    expected = np.sqrt(variance * np.linalg.inv(columns.T @ columns).diagonal())
+    assert_allclose(model._errors.standard_errors, expected)
+    assert_array_equal(model._errors.columns, model.support_.nonzero()[0])
 
 
 def test_cp_is_refused_before_the_path_is_solved(monkeypatch):

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._checks import check_number
 from .._choice._choosers import AsGiven, Chooser, Decision
 from .._inference._diagnosis import check_path
-from .._inference._errors import Errors
+from .._inference._errors import Errors, estimate_errors
 from .._models import make_model
 from .._path import SubsetPath
 from .._problem._design import Design
@@ -25,6 +25,8 @@ from .._validation._folds import Validation
 from ._base import NO_ERRORS
 from ._docs import with_shared_docs
 from ._prediction import SubsetPredictor
+
+_MANY_TERMS = 32  # in a model: entering each is a pass over every column of a wide table
 
 
 @with_shared_docs
@@ -257,10 +259,14 @@ class LassoRefit(SubsetPredictor):
         super()._accept(search, decision)
 
     def _estimate_errors(self, search: Search, terms: Mask) -> Errors:
-        if not self.gamma_:
-            return super()._estimate_errors(search, terms)
-        _check_free_terms(search.design, self._options.penalty)
-        return NO_ERRORS
+        design = search.design
+        if self.gamma_:
+            _check_free_terms(design, self._options.penalty)
+            return NO_ERRORS
+        if design.family.is_least_squares and design.rows.is_wide and terms.sum() > _MANY_TERMS:
+            design = replace(design, terms=design.terms.narrowed(terms))
+            return estimate_errors(design, make_model(design), terms[terms])
+        return super()._estimate_errors(search, terms)
 
 
 def _check_free_terms(design: Design, penalty: Penalty) -> None:

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from ..._data._rows import Rows
 from ..._data._tables import densify
 from ..._families._loss import Loss, Observations
+from ..._heartbeat import beat
 from ..._models._fits import Coefficients
 from ..._problem._columns import moments, transposed
 from ..._problem._design import Design, LeastSquaresDesign
@@ -17,6 +19,7 @@ from ..._typing import Floats, Ints, Mask, Matrix
 from ._descent import Table, gather
 
 _BLOCK_VALUES = 2**18
+_CLEARLY_INDEPENDENT = 1e-6  # a bound on the least eigenvalue of a term's correlations
 _MAX_COMPILED_WIDTH = 32  # for wider terms, BLAS beats the kernel's loops
 
 
@@ -240,7 +243,7 @@ class Coordinates:
         stored, width = self.stored, members.shape[1]
         products = stored.products(members)
         mean = stored.mean_length[members]
-        whitening, ranks = inverse_roots(about_the_mean(products, mean))
+        whitening, ranks = _inverse_roots(about_the_mean(products, mean))
         self.ranks[terms] = ranks
         if not standardize:
             whitening = np.eye(width) / stored.scale[members][:, None]
@@ -254,6 +257,26 @@ class Coordinates:
         self._whitening[self._firsts[terms, None] + np.arange(width**2)] = whitening.reshape(
             len(terms), -1
         )
+
+
+def _inverse_roots(products: Floats) -> tuple[Floats, Ints]:
+    """As `inverse_roots`, but ten times quicker for wide terms of clearly independent columns."""
+    width = products.shape[1]
+    if width <= _MAX_COMPILED_WIDTH:
+        return inverse_roots(products)
+    whitening, ranks = np.zeros_like(products), np.empty(len(products), dtype=np.int64)
+    for term, own in enumerate(products):
+        beat()
+        varying = (own.diagonal() > 0).nonzero()[0]
+        scale = own.diagonal()[varying] ** -0.5
+        block = np.ix_(varying, varying)
+        root, failed = lapack.dpotrf(own[block] * scale * scale[:, None], lower=True)
+        if not failed and len(root) and lapack.dpocon(root, 1.0, "L")[0] > _CLEARLY_INDEPENDENT:
+            whitening[term][block] = lapack.dtrtri(root, lower=True)[0] * scale
+            ranks[term] = len(varying)
+        else:
+            whitening[term], ranks[term] = (part[0] for part in inverse_roots(own[None]))
+    return whitening, ranks
 
 
 def _products(part: Part, members: Ints) -> Floats:

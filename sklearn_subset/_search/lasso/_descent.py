@@ -243,12 +243,16 @@ def _find_shift(table: Table, state: State) -> None:
         total = 0.0
         for g in groups:
             first, width = starts[g], starts[g + 1] - starts[g]
-            for b in range(width):
-                value, entry = 0.0, table.whitening_starts[g] + b
-                for a in range(width):
-                    value += table.whitening[entry + a * width] * step[(first + a) * n_classes + k]
-                raw[(first + b) * n_classes + k] = value
-                total -= table.shift[first + b] * value
+            entry = table.whitening_starts[g]
+            for b in range(first, first + width):
+                raw[b * n_classes + k] = 0.0
+            for a in range(first, first + width):
+                amount = step[a * n_classes + k]
+                for b in range(first, first + width):
+                    raw[b * n_classes + k] += table.whitening[entry] * amount
+                    entry += 1
+            for b in range(first, first + width):
+                total -= table.shift[b] * raw[b * n_classes + k]
         row = shift[k]
         for i in range(len(row)):
             row[i] = total * table.constant[i]
