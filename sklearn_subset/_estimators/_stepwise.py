@@ -108,9 +108,9 @@ class StepwiseSelector(WrappingPredictor):
     """Choose features by adding or dropping one term at a time.
 
     Each move is the one that is best by the criterion. By default it walks the whole path, or up
-    to a perfect fit, and then chooses a size; on a large table it ends far past the best. With `early_stopping` it stops when no move improves
-    the criterion, as R's ``step`` does. It is a regressor or a classifier according to its `family`
-    or `estimator`.
+    to a perfect fit, and then chooses a size; on a large table it ends far past the best. With
+    `early_stopping` it stops when no move improves the criterion, as R's ``step`` does. It is a
+    regressor or a classifier according to its `family` or `estimator`.
 
     Parameters
     ----------
