@@ -16,6 +16,7 @@ from sklearn_subset import (
     BestSubsetRegressor,
     LassoRefit,
     StepwiseSelector,
+    best_subset_path,
     selection_stability,
 )
 
@@ -43,19 +44,23 @@ def with_factor(family, n, n_levels, seed):
     return pd.DataFrame(X).add_prefix("x").assign(shop=shops), y
 
 
-class Stability:
-    def fit(self, X, y):
-        selection_stability(StepwiseSelector(), X, y, n_resamples=40)
+class Function:
+    """A function with its options, in the guise of an estimator."""
+
+    def __init__(self, function, *arguments, **options):
+        self.fit = partial(function, *arguments, **options)
+        listed = [*map(repr, arguments), *(f"{name}={value}" for name, value in options.items())]
+        self.text = f"{function.__name__}({', '.join(listed)})"
 
     def __repr__(self):
-        return "selection_stability, 40 resamples"
+        return self.text
 
 
 Regressor, Classifier = (
     partial(kind, time_limit=1) for kind in (BestSubsetRegressor, BestSubsetClassifier)
 )
 CASES = [
-    (Regressor(n_best=3000), dense("gaussian", 500, 60)),
+    (Function(best_subset_path, n_best=3000, time_limit=1), dense("gaussian", 500, 60)),
     (Classifier(criterion="cv", cv=LeaveOneOut()), dense("binomial", 500, 20)),
     (Regressor(family="gamma", criterion="cv", cv=10), dense("gamma", 200_000, 40)),
     (Regressor(), text("gaussian", 50_000, 20_000)),
@@ -68,9 +73,12 @@ CASES = [
     (StepwiseSelector(5), text("gaussian", 30_000, 10_001)),
     (StepwiseSelector(), text("gaussian", 50_000, 20_000)),
     (StepwiseSelector(family="binomial"), dense("binomial", 5000, 2000)),
-    (BestSubsetRegressor(n_best=10**7), dense("gaussian", 100, 10)),
+    (Function(best_subset_path, n_best=10**7), dense("gaussian", 100, 10)),
     (LassoRefit(criterion="cp"), dense("gaussian", 2000, 20_000)),
-    (Stability(), dense("gaussian", 500_000, 20)),
+    (
+        Function(selection_stability, StepwiseSelector(), n_resamples=40),
+        dense("gaussian", 500_000, 20),
+    ),
 ]
 
 

@@ -82,7 +82,7 @@ class GeneralisedLinear:
         if widths.sum() <= n_kept:
             return None
         scores = self._screen.scores(self.terms, self.fit.solution.expansion)
-        gains = np.bincount(self.design.terms.term_of_column, scores)[moves]
+        gains = np.bincount(self.design.terms.term_of_column, scores)[moves].astype(np.float64)
         # The tests of a few dummies can add up to far less than their joint test.
         is_unknown = self.terms[moves] | ((widths > 1) & (widths <= MANY_COLUMNS))
         gains[is_unknown] = np.nan

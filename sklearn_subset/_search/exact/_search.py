@@ -183,8 +183,12 @@ class ExactSearch(Search):
     def _are_all_sizes_cheap(self) -> bool:
         design = self.design
         is_compiled = design.family.is_least_squares and design.squares.reduced.gram is not None
-        is_small = len(design.terms) <= FEW_TERMS and len(design.terms.columns) <= FEW_COLUMNS
-        return is_compiled and is_small
+        return is_compiled and self._has_few_terms
+
+    @property
+    def _has_few_terms(self) -> bool:
+        terms = self.problem.terms
+        return len(terms) <= FEW_TERMS and len(terms.columns) <= FEW_COLUMNS
 
     def _load_kernels(self) -> None:
         design = self.design
@@ -204,7 +208,7 @@ class ExactSearch(Search):
 
     def _complete_path(self, chosen: Mask, is_given: bool = False) -> bool:
         """Once the choice is proven, see to the other sizes. Return whether that did anything."""
-        prover, is_short = self._prover, len(self.problem.terms) <= FEW_TERMS
+        prover, is_short = self._prover, self._has_few_terms
         is_least_squares = prover.model.has_updates
         if not is_least_squares:
             prover.fill_sizes(chosen, FEW_TERMS if is_short else _ROWS_PAST_CHOICE, self.deadline)

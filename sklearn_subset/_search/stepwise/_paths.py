@@ -55,8 +55,8 @@ def path_while_improving(
     terms, forward = model.squares.terms, direction == "forward"
     if direction == "both" or not (isinstance(model, LeastSquares) and terms.are_plain):
         judge = ByCriterion(model, criterion)
-        models = walk(terms, judge, start, direction, bounds, stop_early=True)
-        return fit_walk(model, list(counted(models, count)))
+        walked = walk(terms, judge, start, direction, bounds, stop_early=True)
+        return fit_walk(model, list(counted(walked, count)))
     # Every move costs one coefficient, so this is the walk by deviance, cut where it stops paying.
     model.move_to(start)
     visited, sign = [start], 1 if forward else -1
