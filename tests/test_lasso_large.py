@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -203,3 +204,14 @@ def test_one_answer_here_in_processes_and_on_dask(staged, client, family):
     assert_allclose(results(2), alone, rtol=1e-7)
     with client.as_current(), joblib.parallel_config(backend="dask", client=client):
         assert_allclose(results(2), alone, rtol=1e-7)
+
+
+def test_rounding_does_not_grow_along_thousands_of_alphas():
+    X, y = simulate("gamma", "correlated", 23)
+    groups, ones = np.arange(12) // 2, np.ones(len(y), int)
+    options = {"family": "gamma", "gamma": 1, "l1_ratio": 0.9, "feature_groups": groups}
+    path = lasso_refit_path(X, y, alphas=3000, **options)
+    end = SimpleNamespace(
+        alphas=path.alphas[-20:], coefs=path.coefs[-20:], intercepts=path.intercepts[-20:]
+    )
+    assert worst_violation(end, X, y, "gamma", groups, np.ones(12), ones, 0.9) < 1e-6

@@ -27,9 +27,11 @@ NEEDS_SCORE, NEEDS_CURVATURE, PAUSED, STALLED, SOLVED = range(5)
 # of planning a step.
 PLACED, RETARGETED, GUESSED, STEPPED, REFRESHED, DISMISSING, ADMITTING, AIMING = range(8)
 # The entries of State.counts: that phase; the lengths of State.surveyed, State.moving and
-# Curvature.order; the pairs in memory; the steps to this solution; the scores that a fresh
-# Curvature could have saved; and the values that this call may yet touch.
-PHASE, N_SURVEYED, N_MOVING, N_FACTORED, N_PAIRS, N_STEPS, N_WASTED, BUDGET, N_COUNTS = range(9)
+# Curvature.order; the pairs in memory; the steps to this solution; and the scores that a fresh
+# Curvature could have saved.
+PHASE, N_SURVEYED, N_MOVING, N_FACTORED, N_PAIRS, N_STEPS, N_WASTED = range(7)
+# Then the guesses so far, and the values that this call may yet touch.
+N_GUESSES, BUDGET, N_COUNTS = range(7, 10)
 # The entries of State.sums: the share of the step being tried, and the factor on the inverse of
 # the Hessian.
 LENGTH, SCALE, N_SUMS = range(3)
@@ -45,6 +47,7 @@ _FREE_STEPS = 3  # for one solution: no fresher Hessian would save any of these
 _SUFFICIENT = 1e-3  # the share of the promised fall that a step must deliver
 _NEAR = 0.85  # of its penalty: a group with a weaker pull is not looked at after a guess
 _SHORTEST = 1e-14
+_FRESH_GUESS = 8  # one in so many is made from the columns, or the predictors' rounding would grow
 _WORK_PER_SCORE = 100_000  # besides its passes, so that even a tiny problem pauses
 _STIFFEST = 2.0  # the most curvature across a group that is factored, as a multiple of its own
 
@@ -759,21 +762,25 @@ def _plan_guess(table: Table, target: Target, state: State) -> None:
             groups[n_groups] = g = table.group[u // n_classes]
             n_groups += n_groups == 0 or groups[n_groups - 1] != g
 
-    n_stopped = 0
+    state.counts[N_GUESSES] += 1
+    carried = stretch if state.counts[N_GUESSES] % _FRESH_GUESS else 0.0
+    n_passed = 0
     for g in groups[:n_groups]:
-        if _is_stopped(table, target, state, g):
+        is_stopped = _is_stopped(table, target, state, g)
+        if is_stopped or carried != stretch:
             first, last = _span(table, state, g)
             for u in range(first, last):
-                step[u] = -coef[u] - stretch * (coef[u] - last_coef[u])
-            state.moving[n_stopped] = g
-            n_stopped += 1
-    state.counts[N_MOVING] = n_stopped
+                moved = coef[u] - last_coef[u]
+                step[u] = (-coef[u] if is_stopped else stretch * moved) - carried * moved
+            state.moving[n_passed] = g
+            n_passed += 1
+    state.counts[N_MOVING] = n_passed
     _find_shift(table, state)
     for k in range(n_classes):
         shift, eta = state.predictors[SHIFT, k], state.predictors[ETA, k]
         last_eta = state.predictors[LAST_ETA, k]
         for i in range(len(eta)):
-            shift[i] += stretch * (eta[i] - last_eta[i])
+            shift[i] += carried * (eta[i] - last_eta[i])
             last_eta[i] = eta[i]
 
     for at in range(n_groups):

@@ -261,8 +261,8 @@ def _refuse_wide_terms(design: Design) -> None:
         return
     [name] = terms.names([int(terms.widths.argmax())])
     raise ValueError(
-        f"The term {name!r} has {width:,} columns, and the lasso's limit is {MAX_TERM_COEFS:,}. If it "
-        "is a factor, merge its rare levels, exclude it, or give its dummies as separate columns."
+        f"The term {name!r} has {width:,} columns, and the lasso's limit is {MAX_TERM_COEFS:,}. "
+        "If it is a factor, merge its rare levels, code it as numbers, or exclude it."
     )
 
 
