@@ -22,7 +22,7 @@ from sklearn_subset import (
     cross_validate_path,
 )
 from sklearn_subset._search.exact import _effort
-from sklearn_subset._search.ridge import _prover, _search, _working_set
+from sklearn_subset._search.ridge import _prover, _search, _size_tree, _working_set
 
 from . import data, naive
 
@@ -62,16 +62,16 @@ def least_objective(X, y, weight, groups, family, ridge, intercept):
 @pytest.fixture
 def reopenings(monkeypatch):
     """Start with a working set of next to nothing, and note each time that a check adds to it."""
-    seen, check = [], _working_set.SizeTree._check_leaves
+    seen, check = [], _size_tree.SizeTree._check_leaves
 
     def noting(tree):
         before, work = len(tree.working.terms), check(tree)
         seen.extend([tree.size] * (len(tree.working.terms) > before))
         return work
 
-    monkeypatch.setattr(_working_set.SizeTree, "_check_leaves", noting)
+    monkeypatch.setattr(_size_tree.SizeTree, "_check_leaves", noting)
     monkeypatch.setattr(_working_set, "_ALL_AT_ONCE", 0)
-    monkeypatch.setattr(_working_set, "_LEAST_ADDED", 1)
+    monkeypatch.setattr(_size_tree, "_LEAST_ADDED", 1)
     monkeypatch.setattr(_prover, "_LEAST_WORKING_SET", 1)
     monkeypatch.setattr(_prover, "_TERMS_PER_SLOT", 0)
     monkeypatch.setattr(_prover, "_MAX_SWAPPED", 0)

@@ -3,6 +3,7 @@
 Any score r bounds a node's penalised deviance by a base, less (z'r)² / ridge for each fixed term
 and for as many of the strongest free ones as may enter. Coordinate descent on the perspective
 relaxation finds a good r. A closed leaf keeps its r, to be checked against the terms outside.
+Any curvature that is borrowed from the deviance is added to the ridge.
 
 There are T terms, with M whitened columns of n rows. A point has the intercept last.
 """
@@ -20,18 +21,21 @@ from ..._models._compiled_newton import (
     TRIAL,
     WORK,
     Workspace,
-    evaluate,
 )
 from ..._models._vectors import add_multiple, copy, dot
 from ..._tolerances import EPS
 from ..._typing import Floats, Ints, Mask
 from ..exact._branching import DROPPED, FIXED, FREE
+from ._fitting import score_rows
 
 # How `search` ends. At FOUND, the node that was just taken off the stack is a model that may win.
 FINISHED, PAUSED, FOUND = range(3)
 # The rows of Scratch.by_term: the length of its coefficients; its squared pull over the ridge; its
 # curvature, or 0 if it is not being moved; whether it takes a whole slot; and room to sort.
 LENGTH, STRENGTH, BEND, IS_WHOLE, SORTED, N_ROWS = range(6)
+
+# The entries of Scratch.progress, for a descent that was paused: its next round, and its value.
+ROUND, VALUE, N_ENTRIES = range(3)
 
 _MAX_ROUNDS, _SWEEPS = 40, 4
 _SETTLED = 1e-10  # a gap between the relaxation and its bound, as a share of the ceiling
@@ -46,7 +50,9 @@ class Problem(NamedTuple):
     loss: Canonical
     inverse_weight: Floats  # (n,)
     has_intercept: bool
-    ridge: float
+    ridge: float  # with what is borrowed
+    borrowed: float
+    rounding: float  # what borrowing costs, for the squared sum of the free coefficients' sizes
     size: int
     ceilings: Floats  # by coefficients: the penalised deviance that a model must be under
     has_outsiders: bool
@@ -64,6 +70,7 @@ class Leaves(NamedTuple):
 
     nodes: Nodes
     scores: Floats  # (capacity, n)
+    strengths: Floats  # (capacity, T)
     bases: Floats
     ceilings: Floats
 
@@ -71,6 +78,7 @@ class Leaves(NamedTuple):
 class Scratch(NamedTuple):
     by_term: Floats  # (N_ROWS, T)
     by_column: Floats  # (2, M + 1): the last point, and the pulls
+    progress: Floats  # (N_ENTRIES,)
     work: Workspace
 
 
@@ -88,19 +96,19 @@ def _keep_largest(values: Floats, count: int, value: float) -> int:
 
 
 @helper
-def _score_at(problem: Problem, point: Floats, work: Workspace) -> float:
-    """Fill in the score and the curvature, and return the deviance."""
-    eta, score = work.rows[TRIAL], work.rows[SCORE]
+def _score_at(problem: Problem, fates: np.ndarray, point: Floats, work: Workspace) -> float:
+    """Fill in the score and the curvature. Return the deviance, less what is borrowed from it."""
+    eta, squares, free_sum = work.rows[TRIAL], 0.0, 0.0
     for i in range(len(eta)):
         eta[i] = problem.loss.offset[i] + point[-1]
-    for j in range(len(problem.matrix)):
-        if point[j]:
-            add_multiple(eta, point[j], problem.matrix[j])
-    if not problem.is_quadratic:
-        return evaluate(problem.loss, work)
-    for i in range(len(eta)):
-        score[i], work.rows[CURVATURE, i] = problem.loss.target[i] - eta[i], 1.0
-    return dot(score, score)
+    for t in range(len(fates)):
+        for j in range(problem.starts[t], problem.starts[t + 1]):
+            if point[j]:
+                add_multiple(eta, point[j], problem.matrix[j])
+                squares += point[j] ** 2
+                free_sum += abs(point[j]) * (fates[t] == FREE)
+    deviance = score_rows(problem.is_quadratic, problem.loss, work)
+    return deviance - problem.borrowed * squares - problem.rounding * free_sum**2
 
 
 @helper
@@ -144,7 +152,7 @@ def _bound(
 ) -> tuple[float, float]:
     """Put a score that is orthogonal to any intercept in SHIFT. Return its base, and its bound."""
     rows, pulls = scratch.work.rows, scratch.by_column[1]
-    dual, base = rows[SHIFT], deviance - 100 * EPS * (deviance + problem.loss.magnitude)
+    dual, base = rows[SHIFT], deviance - 100 * EPS * (abs(deviance) + problem.loss.magnitude)
     copy(dual, rows[SCORE])
     if problem.has_intercept:
         total = bend = 0.0
@@ -158,7 +166,7 @@ def _bound(
         strength = 0.0
         if fates[t] == FIXED or (fates[t] == FREE and room):
             for j in range(problem.starts[t], problem.starts[t + 1]):
-                pulls[j] = dot(problem.matrix[j], dual)
+                pulls[j] = dot(problem.matrix[j], dual) + problem.borrowed * point[j]
                 base, strength = base + 2 * point[j] * pulls[j], strength + pulls[j] ** 2
                 scratch.work.sums[WORK] += len(dual) / 12 + 10
         scratch.by_term[STRENGTH, t] = strength = strength / problem.ridge
@@ -186,7 +194,9 @@ def _choose_movers(problem: Problem, fates: np.ndarray, price: float, scratch: S
                 for i in range(len(column)):
                     bend += curvature[i] * column[i] * column[i]
             is_wide = problem.starts[t + 1] > problem.starts[t] + 1
-            bend = max(min(bend, steepest) if is_wide and problem.has_intercept else bend, 1e-300)
+            if is_wide and problem.has_intercept:
+                bend = min(bend, steepest)
+            bend = max(bend - problem.borrowed, 1e-300)
         by_term[BEND, t] = bend
 
 
@@ -202,7 +212,7 @@ def _sweep(
         if not bend:
             continue
         for j in range(first, last):
-            pulls[j] = dot(problem.matrix[j], score) + bend * point[j]
+            pulls[j] = dot(problem.matrix[j], score) + (bend + problem.borrowed) * point[j]
         pull = np.sqrt(dot(pulls[first:last], pulls[first:last]))
         length = pull / (bend + ridge)
         if fates[t] == FREE:
@@ -232,19 +242,30 @@ def _sweep(
 
 @helper
 def _relax(
-    problem: Problem, fates: np.ndarray, point: Floats, room: int, ceiling: float, scratch: Scratch
+    problem: Problem,
+    fates: np.ndarray,
+    point: Floats,
+    room: int,
+    ceiling: float,
+    scratch: Scratch,
+    budget: float,
 ) -> tuple[float, float]:
-    """Descend until the bound passes the ceiling, or plainly will not. Return as `_bound`."""
+    """Descend until the bound passes the ceiling, or plainly will not. Return as `_bound`.
+
+    If the budget runs out first, it leaves its progress in the scratch.
+    """
     for t in range(len(fates)):
         if fates[t] == DROPPED or (fates[t] == FREE and not room):
             for j in range(problem.starts[t], problem.starts[t + 1]):
                 point[j] = 0.0
-    last, before, base, bound = scratch.by_column[0], np.inf, -np.inf, -np.inf
-    for round_ in range(_MAX_ROUNDS):
+    last, progress, base, bound = scratch.by_column[0], scratch.progress, -np.inf, -np.inf
+    first_round, before = int(progress[ROUND]), progress[VALUE]
+    progress[ROUND] = 0
+    for round_ in range(first_round, _MAX_ROUNDS):
         for _ in range(30):  # the quadratic model may have overshot
-            deviance = _score_at(problem, point, scratch.work)
+            deviance = _score_at(problem, fates, point, scratch.work)
             penalty, shared, slots = _share_slots(problem, fates, point, room, scratch)
-            if deviance + penalty <= before * (1 + 1e-3) or not round_:
+            if problem.is_quadratic or not round_ or deviance + penalty <= before * (1 + 1e-3):
                 break
             for j in range(len(point)):
                 point[j] = (point[j] + last[j]) / 2
@@ -260,6 +281,9 @@ def _relax(
         _choose_movers(problem, fates, problem.ridge * shared / slots if slots else np.inf, scratch)
         for _ in range(_SWEEPS):
             shared, slots = _sweep(problem, fates, point, shared, slots, scratch)
+        if scratch.work.sums[WORK] > budget:
+            progress[ROUND], progress[VALUE] = round_ + 1, before
+            break
     return base, bound
 
 
@@ -312,8 +336,13 @@ def search(problem: Problem, stack: Nodes, leaves: Leaves, scratch: Scratch, bud
         ceiling = problem.ceilings[min(n_coefs + max(room, 0), len(problem.ceilings) - 1)]
         is_short = n_free < room
         if room < 0 or stack.bounds[at] >= ceiling or (is_short and not problem.has_outsiders):
+            scratch.progress[ROUND] = 0
             continue
-        base, bound = _relax(problem, fates, stack.points[at], min(room, n_free), ceiling, scratch)
+        point = stack.points[at]
+        base, bound = _relax(problem, fates, point, min(room, n_free), ceiling, scratch, budget)
+        if scratch.progress[ROUND]:
+            stack.height[0] += 1
+            return PAUSED
         if not room:
             if not bound >= ceiling:
                 return FOUND
@@ -321,6 +350,7 @@ def search(problem: Problem, stack: Nodes, leaves: Leaves, scratch: Scratch, bud
             if problem.has_outsiders:
                 leaf = leaves.nodes.height[0]
                 copy(leaves.scores[leaf], scratch.work.rows[SHIFT])
+                copy(leaves.strengths[leaf], scratch.by_term[STRENGTH])
                 leaves.bases[leaf], leaves.ceilings[leaf] = base, ceiling
                 _copy_node(leaves.nodes, stack, at)
         else:

@@ -15,8 +15,9 @@ from ..exact._effort import Effort, Watch
 from ..exact._explorer import gap_between
 from ..exact._goal import Goal, Winner
 from ..exact._prover import ExactFits, criterion_penalties, reaches
-from ._whitened import RidgeFit
-from ._working_set import SizeTree, WorkingSet
+from ._fitting import RidgeFit
+from ._size_tree import SizeTree
+from ._working_set import WorkingSet
 
 _SLICE, _WORK_PER_FIT = 20_000_000, 200_000
 _LEAST_WORKING_SET, _TERMS_PER_SLOT = 30, 8
@@ -120,6 +121,9 @@ class RidgeProver:
         bounds = np.where(proven, fits.deviance, np.minimum(self._lower[sizes], fits.deviance))
         return ExactFits(fits, proven, bounds, sizes[:0])
 
+    def plain_deviance(self, models: Mask) -> Floats:
+        return np.array([self._offer(model).deviance for model in models])
+
     def _offer(self, model: Mask) -> RidgeFit:
         key = model.nonzero()[0].tobytes()
         fit = self._fits.pop(key, None) or self.working.fit(model, self.ridge)
@@ -132,10 +136,11 @@ class RidgeProver:
             unsettled[size] = 0
         return fit
 
-    def _widen(self, fit: RidgeFit, count: int) -> None:
+    def _widen(self, fit: RidgeFit, count: int, *, must: bool = False) -> None:
         """Add the terms that pull hardest at a fit."""
         if self.working.is_outside.any():
-            self.working.add_strongest(self.working.whitened.strengths(fit.score[None]), count)
+            strengths = self.working.whitened.strengths(fit.score[None])
+            self.working.add_strongest(strengths, count, must=must)
 
     def _walk(self, end: int, needed_size: int, deadline: float) -> None:
         """Add the term that pulls hardest, again and again."""
@@ -152,7 +157,7 @@ class RidgeProver:
         terms, working = self.terms, self.working
         is_addable = terms.addable(model) & terms.only(working.terms)
         if not is_addable.any():
-            self._widen(fit, _LEAST_WORKING_SET)
+            self._widen(fit, _LEAST_WORKING_SET, must=True)
             is_addable = terms.addable(model) & terms.only(working.terms)
         merits = working.strengths(fit.score) / np.maximum(working.whitened.ranks, 1)
         return model | terms.only(np.where(is_addable, merits, -1).argmax())

@@ -102,10 +102,8 @@ class RidgeSearch(ExactSearch):
         return self._working is None and super()._complete_path(chosen, is_given)
 
     def _plain_deviance(self, fits: Fits) -> Floats:
-        if self._working is not None:
-            return np.array(
-                [self._working.fit(model, self.ridge).deviance for model in fits.models]
-            )
+        if isinstance(self._prover, RidgeProver):
+            return self._prover.plain_deviance(fits.models)
         return residual_squares(self.design, fits.coefs)
 
 

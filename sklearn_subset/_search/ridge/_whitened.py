@@ -4,51 +4,48 @@ Nothing here copies X: products go over it as it stands, and only a few columns 
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from ..._data._reduction import Reduced, Scaling
+from ..._data._reduction import Reduced
 from ..._data._tables import densify
-from ..._families._loss import Loss, Observations
+from ..._families._loss import Observations
 from ..._models._fits import Coefficients, Fits, Outcome
+from ..._parallel import stop_if_abandoned
 from ..._problem._design import Design
 from ..._problem._spreads import about_the_mean, inverse_roots
 from ..._problem._squares import Squares
-from ..._tolerances import NEWTON_PRECISION
 from ..._typing import Floats, Ints, Mask
+from ._fitting import Fitter, RidgeFit
+from ._moments import measure_columns
 
-_BLOCK_VALUES, _BLOCK_COLUMNS = 2**16, 8192
-_MAX_STEPS = 200
-
-
-class RidgeFit(NamedTuple):
-    objective: float
-    deviance: float
-    intercept: float
-    coef: Floats  # for each whitened column of the model's terms
-    score: Floats
-    has_converged: bool
+_CACHED_VALUES, _BLOCK_VALUES = 2**16, 2**21
+_SAMPLED_COLUMNS = 32
 
 
 class Whitened:
-    """Each term's columns are centred, and orthonormal under the weights."""
+    """Each term's columns are centred, and orthonormal under the weights.
+
+    For least squares, the rows that it gives and the scores that it takes have the weights' roots.
+    """
 
     def __init__(self, design: Design) -> None:
         self.design, self.terms = design, design.terms
         y, weight, offset, kind = design.observations(design.counted, design.fit_weights.values)
-        self.weight, self._typical = weight, design.rows.typical_row()[:-1] * design.fit_intercept
+        is_least_squares = design.family.is_least_squares
         # For least squares the intercept goes by centring, and the offset into y.
-        y = (y - offset) * design.family.is_least_squares
-        self.scaling = scaling = self._measure(y)
+        y = (y - offset) * is_least_squares
+        self.weight = weight
+        self.root_weight = np.sqrt(weight) if is_least_squares else np.ones(len(y))
+        self.scaling = scaling = measure_columns(design, y, weight)
         design.refuse_extreme_scales(scaling)
-        self.has_intercept = design.has_intercept and not design.family.is_least_squares
-        self.loss: Loss = design.family.loss(
-            Observations(y - scaling.centre[-1], weight, 0 * y, kind)
-        )
-        if not design.family.is_least_squares:
-            self.loss = design.loss
+        if is_least_squares:
+            centred = Observations(y - scaling.centre[-1], weight, 0 * y, kind)
+            self.fitter = Fitter(design.family.loss(centred), has_intercept=False)
+        else:
+            self.fitter = Fitter(design.loss, design.has_intercept)
+        self._has_all_columns = np.array_equal(self.terms.columns, np.arange(design.X.shape[1]))
 
         mean = (scaling.mean - scaling.centre) * np.sqrt(scaling.total_weight) * scaling.factor
         spreads = (
@@ -70,7 +67,7 @@ class Whitened:
         """Return a twin of the design that knows its scales, and takes its rank to be full."""
         design, twin = self.design, replace(self.design)
         n_varying = int(np.count_nonzero(self.scaling.varies[:-1]))
-        n_distinct = design.rows.count_distinct(n_varying + 2, design.y)
+        n_distinct = self._count_distinct(n_varying + 2)
         rank = min(n_varying, n_distinct - design.fit_intercept)
         reduced = Reduced(self.scaling, np.empty(0), max_rank=rank, known_full_fit=(rank, np.nan))
         parts = design.fit_intercept, design.n_obs, n_distinct, design.y_eps
@@ -86,64 +83,46 @@ class Whitened:
         block = self._centred(self.columns_of(terms))
         for span, mixing in self._wide_among(terms):
             block[span] = mixing @ block[span]
+        block *= self.root_weight
         return block
 
-    def strengths(self, scores: Floats) -> Floats:
-        """Return each term's squared product with each of a batch of scores that sum to 0."""
-        X, terms = self.design.X, self.terms
-        spread = np.zeros((len(scores), X.shape[0]))
-        spread[:, self.design.counted] = scores
-        if sparse.issparse(X):
-            products = spread @ X
-        else:  # in blocks, since a product would first convert all of a float32 X
-            blocks = range(0, X.shape[1], _BLOCK_COLUMNS)
-            products = np.hstack(
-                [spread @ X[:, start : start + _BLOCK_COLUMNS] for start in blocks]
+    def single_rows(self, start: int, stop: int) -> np.ndarray:
+        """Return some of the counted rows of every whitened column, in float32."""
+        rows = np.empty((stop - start, len(self._factor)), np.float32)
+        # Each block costs a step of Python for every term of several columns.
+        step = max((_BLOCK_VALUES if self._mixing else _CACHED_VALUES) // rows.shape[1], 1)
+        for first in range(start, stop, step):
+            last = min(first + step, stop)
+            block = densify(self.design.rows.take(slice(first, last))[0]) - self.scaling.centre[:-1]
+            self._whiten(block)
+            np.multiply(
+                block, self.root_weight[first:last, None], rows[first - start : last - start]
             )
-        if not np.array_equal(terms.columns, np.arange(X.shape[1])):
+        return rows
+
+    def strengths(self, scores: Floats) -> Floats:
+        """Return each term's squared product with each of a batch of scores."""
+        terms, scores = self.terms, scores * self.root_weight
+        products = self._times_x(scores)
+        if not self._has_all_columns:
             products = products[:, terms.columns]
-        products -= np.outer(scores.sum(axis=1), self.scaling.centre[:-1])
-        products *= self._factor
-        for term, mixing in self._mixing.items():
-            products[:, terms.span(term)] = products[:, terms.span(term)] @ mixing.T
+        for row, total in zip(products, scores.sum(axis=1), strict=True):
+            row -= total * self.scaling.centre[:-1]
+        self._whiten(products)
         products *= products
         return products if terms.are_columns else np.add.reduceat(products, terms.starts[:-1], 1)
 
-    def fit(self, block: Floats, ridge: float) -> RidgeFit:
-        """Minimise the penalised deviance on some whitened columns, by Newton's method."""
-        loss, skip = self.loss, int(self.has_intercept)
-        matrix = np.vstack([np.ones((skip, block.shape[1])), block])
-        penalty, coef = np.append(np.zeros(skip), np.full(len(block), ridge)), np.zeros(len(matrix))
-        coef[:skip] = loss.null_intercept() if skip else 0
-
-        def objective_at(coef: Floats) -> float:
-            return loss.deviance(loss.offset + coef @ matrix) + float(penalty @ coef**2)
-
-        with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is shortened
-            objective, is_spent = objective_at(coef), False
-            for _ in range(_MAX_STEPS):
-                expansion = loss.expand(loss.offset + coef @ matrix)
-                gradient = matrix @ expansion.score - penalty * coef
-                hessian = expansion.hessian(matrix) + np.diag(penalty)
-                step = linalg.lapack.dposv(hessian, gradient)[1] if len(coef) else coef
-                is_spent = bool(gradient @ step <= NEWTON_PRECISION * objective)
-                while not (moved := objective_at(coef + step)) <= objective * (
-                    1 + NEWTON_PRECISION
-                ):
-                    step = np.nan_to_num(step) / 4
-                coef, objective = coef + step, moved
-                if is_spent:
-                    break
-        deviance = objective - float(penalty @ coef**2)
-        return RidgeFit(
-            objective, deviance, coef[:skip].sum(), coef[skip:], expansion.score, is_spent
-        )
+    def strengths_work(self, n_scores: int) -> int:
+        X = self.design.X
+        product = X.nnz * (n_scores + 1) / 2 if sparse.issparse(X) else X.size * (n_scores + 8) / 25
+        return int(product + 10 * n_scores * sum(X.shape))
 
     def in_user_units(self, models: Mask, fits: list[RidgeFit]) -> Fits:
         """Return fits whose deviance is the penalised one."""
-        scaling, columns, values = self.scaling, [], []
+        scaling, sign = self.scaling, self.fitter.form.sign
+        columns, values = [], []
         for model, fit in zip(models, fits, strict=True):
-            terms, coef = model.nonzero()[0], fit.coef.copy()
+            terms, coef = model.nonzero()[0], sign * fit.coef
             for span, mixing in self._wide_among(terms):
                 coef[span] = coef[span] @ mixing
             columns.append(self.columns_of(terms))
@@ -152,7 +131,7 @@ class Whitened:
         used, dense, _ = Coefficients.from_packed(
             counts, np.concatenate(columns), np.concatenate(values)
         )
-        intercepts = np.array([fit.intercept for fit in fits]) + scaling.centre[-1]
+        intercepts = sign * np.array([fit.intercept for fit in fits]) + scaling.centre[-1]
         coefs = Coefficients(used, dense, intercepts - dense @ scaling.centre[used])
         outcomes = np.array(
             [Outcome.CONVERGED if fit.has_converged else Outcome.FAILED for fit in fits]
@@ -166,31 +145,42 @@ class Whitened:
         return [(slice(end - len(self._mixing[t]), end), self._mixing[t]) for t, end in pairs]
 
     def _centred(self, columns: Ints) -> Floats:
-        block = densify(self.design.X[:, self.terms.columns[columns]])[self.design.counted].T
+        X, counted, places = self.design.X, self.design.counted, self.terms.columns[columns]
+        block = densify(X[:, places].T)[:, counted]
         block = np.subtract(block, self.scaling.centre[columns, None], order="C")
-        return block * self._factor[columns, None]
+        block *= self._factor[columns, None]
+        return block
 
-    def _measure(self, y: Floats) -> Scaling:
-        rows, weight, is_centred = self.design.rows, self.weight, self.design.fit_intercept
-        shift = np.append(self._typical, y[0] * is_centred)
-        sums, squares = np.zeros((2, len(shift)))
-        with np.errstate(over="ignore", invalid="ignore"):  # which Scaling reports
-            sums[-1], squares[-1] = weight @ (y - shift[-1]), weight @ (y - shift[-1]) ** 2
-            step = len(rows) if sparse.issparse(rows.X) else max(_BLOCK_VALUES // len(shift), 2)
-            for start in range(0, len(rows), step):
-                block, shares = (
-                    rows.take(slice(start, start + step))[0],
-                    weight[start : start + step],
-                )
-                if sparse.issparse(block):  # a typical value other than 0 is mostly stored
-                    block = block - sparse.csr_array(np.ones((len(rows), 1))) @ sparse.csr_array(
-                        shift[None, :-1]
-                    )
-                else:
-                    block = block - shift[:-1]
-                sums[:-1] += shares @ block
-                block *= block
-                squares[:-1] += shares @ block
-            total = float(weight.sum())
-            squares -= is_centred * sums**2 / total
-        return Scaling.of(total, shift + sums / total, squares, is_centred)
+    def _whiten(self, rows: Floats) -> None:
+        """Change rows that have a value for every centred column, in place."""
+        rows *= self._factor
+        for term, mixing in self._mixing.items():
+            span = self.terms.span(term)
+            rows[:, span] = rows[:, span] @ mixing.T
+
+    def _times_x(self, scores: Floats) -> Floats:
+        X = self.design.X
+        spread = np.zeros((len(scores), X.shape[0]))
+        spread[:, self.design.counted] = scores
+        if sparse.issparse(X):
+            return spread @ X
+        # In blocks, since a product would first convert all of a float32 X.
+        products, step = np.empty((len(scores), X.shape[1])), max(_BLOCK_VALUES // len(X), 256)
+        for start in range(0, X.shape[1], step):
+            stop_if_abandoned()
+            np.matmul(spread, X[:, start : start + step], out=products[:, start : start + step])
+        return products
+
+    def _count_distinct(self, enough: int) -> int:
+        """Count rows as `Rows.count_distinct` does, but by a random sum of each, which is faster."""
+        design, X, columns = self.design, self.design.X, self.terms.columns
+        amounts = np.random.default_rng(0).uniform(1, 2, len(columns)) * self.scaling.factor[:-1]
+        if sparse.issparse(X):
+            sums = X @ np.bincount(columns, amounts, X.shape[1])
+        else:  # not by BLAS, which may round equal rows differently
+            sample = slice(None, None, max(len(columns) // _SAMPLED_COLUMNS, 1))
+            sums = (X[:, columns[sample]] * amounts[sample]).sum(axis=1)
+        count = len(np.unique((sums + 1j * design.y)[design.counted]))
+        if sparse.issparse(X) or count >= min(len(self.weight), enough):
+            return min(count, enough)
+        return design.rows.count_distinct(enough, design.y)
