@@ -172,7 +172,7 @@ class Whitened:
         return products
 
     def _count_distinct(self, enough: int) -> int:
-        """Count rows as `Rows.count_distinct` does, but by a random sum of each, which is faster."""
+        """Count rows as `Rows.count_distinct` does, but faster: by a random sum of each."""
         design, X, columns = self.design, self.design.X, self.terms.columns
         amounts = np.random.default_rng(0).uniform(1, 2, len(columns)) * self.scaling.factor[:-1]
         if sparse.issparse(X):
