@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..._families._loss import Canonical, Loss
+from ..._heartbeat import beat
 from ..._jit import kernel
 from ..._models._compiled_newton import CURVATURE, SCORE, TRIAL, Workspace, evaluate, make_workspace
-from ..._parallel import stop_if_abandoned
 from ..._tolerances import EPS, NEWTON_PRECISION
 from ..._typing import Floats
 
@@ -75,7 +75,7 @@ class Fitter:
             for _ in range(_MAX_STEPS):
                 if is_spent:
                     break
-                stop_if_abandoned()
+                beat()
                 if factor is None or not self.is_quadratic:
                     factor = self._factorise(matrix, penalty)
                 gradient = matrix @ rows[SCORE] - penalty * coef

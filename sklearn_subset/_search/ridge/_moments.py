@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._data._reduction import Scaling
+from ..._heartbeat import beat
 from ..._jit import kernel
-from ..._parallel import stop_if_abandoned
 from ..._problem._design import Design
 from ..._typing import Floats, Matrix
 
@@ -36,7 +36,7 @@ def _sparse_moments(X: Matrix, weight: Floats, shift: Floats) -> tuple[Floats, F
     sums, squares = np.zeros((2, X.shape[1]))
     counted = weight.nonzero()[0]
     for rows in np.array_split(counted, 1 + X.nnz // _BLOCK_VALUES):
-        stop_if_abandoned()
+        beat()
         # A typical value other than 0 means a column that is mostly stored already.
         shifts = sparse.csr_array(np.ones((len(rows), 1))) @ sparse.csr_array(shift[None])
         block = X[rows] - shifts
@@ -51,7 +51,7 @@ def _dense_moments(X: Matrix, weight: Floats, shift: Floats) -> tuple[Floats, Fl
     table = X.T if is_by_column else X
     step = max(_BLOCK_VALUES // table.shape[1], 1)
     for start in range(0, len(table), step):
-        stop_if_abandoned()
+        beat()
         block = np.ascontiguousarray(table[start : start + step], dtype=np.float64).view()
         block.flags.writeable = False  # as X may be, so that one compiled version serves
         _add_moments(block, start, is_by_column, weight, shift, sums, squares)

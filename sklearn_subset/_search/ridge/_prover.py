@@ -1,7 +1,8 @@
 """Proving goals with a ridge, size by size, on a working set."""
 
+import copy
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -23,6 +24,8 @@ _SLICE, _WORK_PER_FIT = 20_000_000, 200_000
 _LEAST_WORKING_SET, _TERMS_PER_SLOT = 30, 8
 _STAGE = 12  # terms that a greedy walk adds between passes over all the columns
 _ROWS_PAST_CHOICE, _MAX_SWAPPED = 5, 3
+_SPARE_FITS = 50  # to keep, besides those of the pool
+_GRACE = 0.1  # seconds for which a late walk still takes one term at a time
 _HOPELESS_GAP, _HOPELESS_WORK = 0.3, 3_000_000_000
 
 
@@ -41,7 +44,8 @@ class RidgeProver:
         self.terms, self.working, self.ridge, self.effort = design.terms, working, ridge, effort
         self.max_size = min(max_size, working.n_candidates)
         ranks = working.whitened.ranks
-        self._most_coefs = int(np.sort(ranks)[::-1][: self.max_size].sum()) + self.max_size + 1
+        self._most_ranks = np.append(0, np.sort(ranks)[::-1][: self.max_size].cumsum())  # by size
+        self._most_coefs = int(self._most_ranks[-1]) + self.max_size + 1
         prices = Prices.free(self._most_coefs + 1)
         if ranking is not None:
             prices = ranking.ranking_prices(self._most_coefs)
@@ -52,9 +56,8 @@ class RidgeProver:
             (ranks == 0) & self.terms.with_parents(self.terms.forced | (ranks > 0))
         )
         self._n_constant, self._fewest = n_constant, (sizes - n_constant).clip(0)
-        self._lower = np.zeros(
-            len(sizes)
-        )  # by size: a deviance that no model outside the pool beats
+        # By size: a deviance that no model outside the pool beats.
+        self._lower = np.zeros(len(sizes))
         self._is_proven = sizes <= self.terms.n_forced
         self._fits: dict[bytes, RidgeFit] = {}
         self._frontier = self.terms.forced
@@ -62,8 +65,6 @@ class RidgeProver:
             self._offer(self._frontier),
             max(_TERMS_PER_SLOT * min(self.max_size, _STAGE), _LEAST_WORKING_SET),
         )
-        for model in working.known:
-            self._offer(model)
 
     def prove_sizes(
         self, low: int, high: int, deadline: float, needed_size: int = 0, max_work: float = np.inf
@@ -71,8 +72,9 @@ class RidgeProver:
         sizes = np.arange(self.max_size + 1)
         wanted = (sizes >= low) & (sizes <= high) & ~self._is_proven
         self._goal.aim_at_sizes(wanted)
-        self._walk(min(max(high, needed_size), self.max_size), max(low, needed_size), deadline)
-        return self._prove(wanted.nonzero()[0].tolist(), deadline)
+        with Watch(self._goal, deadline, self.effort) as watch:
+            self._walk(max(high, needed_size), max(low, needed_size), deadline)
+            return self._prove(wanted.nonzero()[0].tolist(), watch)
 
     def prove_criterion(
         self, criterion: Criterion, bounds: Bounds, deadline: float
@@ -80,27 +82,35 @@ class RidgeProver:
         goal = self._goal
         by_coefs, by_size = criterion_penalties(criterion, bounds, self._most_coefs, self.max_size)
         goal.aim_at_criterion(criterion.prices(by_coefs), criterion.prices(by_size))
-        self.warm_start(bounds.min_size, deadline)
-        best = goal.winner.size if goal.winner else 0
-        sizes = range(
-            max(bounds.min_size, self.terms.n_forced + 1), min(bounds.max_size, self.max_size) + 1
-        )
-        proof = self._prove(
-            sorted(sizes, key=lambda size: (size > best, abs(size - best))), deadline
-        )
+        low = max(bounds.min_size, self.terms.n_forced + 1)
+        sizes = range(low, min(bounds.max_size, self.max_size) + 1)
+        with Watch(goal, deadline, self.effort) as watch:
+            self.warm_start(bounds.min_size, deadline)
+            best = goal.winner.size if goal.winner else 0
+            order = sorted(sizes, key=lambda size: (size > best, abs(size - best)))
+            proof = self._prove(order, watch)
         return goal.winner, proof
 
     def warm_start(self, needed_size: int, deadline: float) -> None:
         """Walk on until the best model by any criterion is well behind."""
-        while (size := int(self._frontier.sum())) < self.max_size:
+
+        def end() -> int:
             winner = self._goal.winner
-            if size >= max(
-                needed_size, winner.size + _ROWS_PAST_CHOICE if winner else self.max_size
-            ):
-                break
-            self._walk(size + 1, needed_size, deadline)
-            if self._frontier.sum() == size:
-                break
+            return winner.size + _ROWS_PAST_CHOICE if winner else self.max_size
+
+        self._walk(needed_size, needed_size, deadline)
+        self._walk_until(end, deadline)
+
+    def walk_past_choice(self, criterion: Criterion, deadline: float) -> None:
+        """Walk on to the sizes that cross-validation is likely to choose among."""
+
+        def end() -> int:
+            models = self._goal.best_of_each_size().models
+            sizes, n_coefs = models.sum(axis=1), self.working.whitened.count_coefs(models)
+            scores = criterion.score(self.plain_deviance(models), n_coefs, sizes)
+            return sizes[scores.argmin()] + _ROWS_PAST_CHOICE
+
+        self._walk_until(end, deadline)
 
     def has_proven(self, bounds: Bounds) -> bool:
         return bool(self._is_proven[bounds.min_size : bounds.max_size + 1].all())
@@ -115,7 +125,7 @@ class RidgeProver:
         if winner is not None and (self.leader(winner.size) or winner).n_coefs != winner.n_coefs:
             row = sizes.searchsorted(winner.size)
             models[row], proven[row] = winner.model, False
-        self.working.known = list(models)
+        self.working.known |= dict(zip(sizes.tolist(), models, strict=True))
         fits = self.working.whitened.in_user_units(models, list(map(self._offer, models)))
         proven &= fits.outcomes != Outcome.FAILED
         bounds = np.where(proven, fits.deviance, np.minimum(self._lower[sizes], fits.deviance))
@@ -125,79 +135,92 @@ class RidgeProver:
         return np.array([self._offer(model).deviance for model in models])
 
     def _offer(self, model: Mask) -> RidgeFit:
-        key = model.nonzero()[0].tobytes()
+        key = _key_of(model)
         fit = self._fits.pop(key, None) or self.working.fit(model, self.ridge)
         self._fits[key] = fit
-        if len(self._fits) > 2 * self.max_size + 50:
-            del self._fits[next(iter(self._fits))]
         self._goal.offer_one(model, int(self.working.whitened.ranks[model].sum()), fit.objective)
+        if len(self._fits) > 2 * (self.max_size + 1) * self.effort.n_best + _SPARE_FITS:
+            kept = set(map(_key_of, self._goal.every_model())) | {key}
+            self._fits = {key: fit for key, fit in self._fits.items() if key in kept}
         size, unsettled = np.count_nonzero(model), self._goal.unsettled
         if not fit.has_converged and size < len(unsettled):
             unsettled[size] = 0
         return fit
 
-    def _widen(self, fit: RidgeFit, count: int, *, must: bool = False) -> None:
+    def _widen(self, fit: RidgeFit, count: int, *, is_needed: bool = False) -> None:
         """Add the terms that pull hardest at a fit."""
         if self.working.is_outside.any():
             strengths = self.working.whitened.strengths(fit.score[None])
-            self.working.add_strongest(strengths, count, must=must)
+            self.working.add_strongest(strengths, count, is_needed=is_needed)
+
+    def _walk_until(self, end: Callable[[], int], deadline: float) -> None:
+        """Walk to an end that moves with what is found."""
+        while (size := np.count_nonzero(self._frontier)) < (last := end()):
+            self._walk(last, 0, deadline)
+            if np.count_nonzero(self._frontier) == size:
+                return
 
     def _walk(self, end: int, needed_size: int, deadline: float) -> None:
-        """Add the term that pulls hardest, again and again."""
-        while (size := np.count_nonzero(self._frontier)) < end:
+        """Add the term that pulls hardest, again and again. If late, double the size each time."""
+        hurry_at = max(deadline, time.time()) + _GRACE
+        while (size := int(np.count_nonzero(self._frontier))) < min(end, self.max_size):
             if size >= needed_size and time.time() >= deadline:
                 return
+            count = 1
+            if time.time() >= hurry_at:
+                count = max(min(size, min(needed_size, self.max_size) - size), 1)
             fit = self._offer(self._frontier)
-            if size % _STAGE == _STAGE - 1:
-                self._widen(fit, 4 * _STAGE)
-            self._frontier = self._with_best_entry(self._frontier, fit)
+            if (size + count + 1) // _STAGE > (size + 1) // _STAGE:
+                self._widen(fit, 4 * max(_STAGE, count))
+            self._frontier = self._with_entries(self._frontier, fit, count)
             self._offer(self._frontier)
+            if size + count in self.working.known and time.time() < deadline:
+                self._offer(self.working.known[size + count])
 
-    def _with_best_entry(self, model: Mask, fit: RidgeFit) -> Mask:
+    def _with_entries(self, model: Mask, fit: RidgeFit, count: int = 1) -> Mask:
+        """Add the terms that pull hardest at a fit."""
         terms, working = self.terms, self.working
-        is_addable = terms.addable(model) & terms.only(working.terms)
-        if not is_addable.any():
-            self._widen(fit, _LEAST_WORKING_SET, must=True)
-            is_addable = terms.addable(model) & terms.only(working.terms)
-        merits = working.strengths(fit.score) / np.maximum(working.whitened.ranks, 1)
-        return model | terms.only(np.where(is_addable, merits, -1).argmax())
+        merits = working.merits(fit.score)
+        for _ in range(count):
+            while not (is_addable := terms.addable(model)[working.terms]).any():
+                self._widen(fit, _LEAST_WORKING_SET, is_needed=True)
+                merits = working.merits(fit.score)
+            model = model | terms.only(working.terms[np.where(is_addable, merits, -1).argmax()])
+        return model
+
+    def _without_weakest(self, model: Mask, fit: RidgeFit) -> Mask:
+        terms, inside = self.terms, model.nonzero()[0]
+        firsts = terms.widths[inside].cumsum() - terms.widths[inside]
+        lengths = np.add.reduceat(fit.coef**2, firsts)
+        weakest = inside[np.where(terms.droppable(model)[inside], lengths, np.inf).argmin()]
+        return model & ~terms.only(weakest)
 
     def _swap(self, size: int, deadline: float) -> None:
         """Improve the best model of a size: add a few terms, and drop as many of the weakest."""
-        terms, count = self.terms, 1
-        while (
-            count <= min(_MAX_SWAPPED, self.working.n_candidates - size) and time.time() < deadline
-        ):
-            best = self.leader(size)
-            if best is None:
-                return
+        count, most = 1, min(_MAX_SWAPPED, self.working.n_candidates - size)
+        while count <= most and (best := self.leader(size)):
             model = best.model
-            for _ in range(count):
-                model = self._with_best_entry(model, self._offer(model))
-            for _ in range(count):
-                inside = model.nonzero()[0]
-                firsts = terms.widths[inside].cumsum() - terms.widths[inside]
-                lengths = np.add.reduceat(self._offer(model).coef ** 2, firsts)
-                weakest = inside[np.where(terms.droppable(model)[inside], lengths, np.inf).argmin()]
-                model = model & ~terms.only(weakest)
+            for move in [self._with_entries] * count + [self._without_weakest] * count:
+                if time.time() >= deadline:
+                    return
+                model = move(model, self._offer(model))
             self._offer(model)
             count = 1 if (self.leader(size) or best).price < best.price else count + 1
 
-    def _prove(self, sizes: Iterable[int], deadline: float) -> Proof:
+    def _prove(self, sizes: Iterable[int], watch: Watch) -> Proof:
         goal, is_stopped = self._goal, False
         reached = np.full(self.max_size + 1, np.inf)
-        with Watch(goal, deadline, self.effort) as watch:
-            for size in sizes:
-                bound = self._lower[size]
-                if self._is_proven[size] and goal.prices is goal.row_prices:
-                    continue
-                if is_stopped:  # a proof is out of reach, but a better model is not
-                    self._swap(size, deadline)
-                else:
-                    bound, is_stopped = self._prove_size(size, watch)
-                reached[size] = (
-                    goal.prices(goal.loss(bound), self._fewest[size]) if bound < np.inf else np.inf
-                )
+        for size in sizes:
+            bound = self._lower[size]
+            if self._is_proven[size] and goal.prices is goal.row_prices:
+                continue
+            if is_stopped:  # a proof is out of reach, but a better model is not
+                self._swap(size, watch.deadline)
+            else:
+                bound, is_stopped = self._prove_size(size, watch)
+            if bound < np.inf:
+                reached[size] = goal.prices(goal.loss(bound), self._fewest[size])
+            if bound > 0:
                 self._learn(size, bound)
         reached = np.minimum(reached, goal.unsettled)
         gap = gap_between(reached, goal.pool.limits)
@@ -208,6 +231,8 @@ class RidgeProver:
     def _prove_size(self, size: int, watch: Watch) -> tuple[float, bool]:
         """Return a bound on the models that are still open, and whether it is time to stop."""
         self._swap(size, watch.deadline)
+        if time.time() >= watch.deadline:
+            return self._lower[size], True
         goal, tree = self._goal, SizeTree(self.working, self.ridge, size, self._lower[size])
         limits: Floats = np.empty(0)
 
@@ -229,14 +254,15 @@ class RidgeProver:
 
     def _ceilings(self, size: int) -> Floats:
         """Return them by the coefficients that the kernel counts, which is one for each slot."""
-        only = np.where(np.arange(self.max_size + 1) == size, 0, np.inf)
-        ceilings = self._goal.ceilings(only, self._most_coefs + 1)[size]
+        goal = copy.copy(self._goal)  # of this size alone, since there may be thousands
+        goal.pool = goal.pool._replace(limits=goal.pool.limits[size : size + 1])
+        (ceilings,) = goal.ceilings(np.zeros(1), self._most_coefs + 1)
         return ceilings[(np.arange(len(ceilings)) - self._n_constant).clip(0)]
 
     def _learn(self, size: int, bound: float) -> None:
         """Keep what a search of one size has shown of the models outside the pool."""
         goal, ceilings = self._goal, self._ceilings(size)
-        most = int(np.sort(self.working.whitened.ranks)[::-1][:size].sum())
+        most = self._most_ranks[size]
         self._lower[size] = max(self._lower[size], min(bound, ceilings[most + self._n_constant]))
         last = goal.last_prices()[size]
         is_by_size = goal.prices is goal.row_prices
@@ -245,3 +271,7 @@ class RidgeProver:
         elif self._lower[size] > 0:
             least = goal.row_prices(goal.loss(self._lower[size]), self._fewest[size])
             self._is_proven[size] |= reaches(least, last) and goal.unsettled[size] > 0
+
+
+def _key_of(model: Mask) -> bytes:
+    return model.nonzero()[0].tobytes()

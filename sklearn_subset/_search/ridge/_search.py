@@ -17,11 +17,12 @@ from ..._typing import Floats, Mask
 from ..._validation._fold import Fold
 from .._bounds import Bounds, Sizes
 from .._dispersion import measure
-from .._search import SIZE, Candidates, Found, Plan, Search, Settings
+from .._search import SIZE, Candidates, Doubt, Found, Plan, Search, Settings, by_size
 from ..exact._effort import Effort
 from ..exact._explorer import FEW_TERMS
 from ..exact._prover import Prover
 from ..exact._search import ExactOptions, ExactSearch, toy_design
+from ..stepwise._lookout import Lookout
 from ._diagonal import residual_squares, with_ridge
 from ._prover import RidgeProver
 from ._whitened import Whitened
@@ -45,6 +46,15 @@ def working_set_for(design: Design) -> WorkingSet | None:
     return WorkingSet(Whitened(design))
 
 
+def _needs_reduction(design: Design, options: ExactOptions) -> bool:
+    """Whether to find the rank, and what the full model leaves, which can outlast the search."""
+    if options.criterion == "cp":
+        return True
+    if design.family.is_least_squares or design.rows.is_wide:
+        return False
+    return design.loss.may_be_overdispersed or len(design.terms.columns) <= _KERNEL_COLUMNS[0]
+
+
 class RidgeSearch(ExactSearch):
     """The exact search for one ridge. The deviances of its path are the penalised ones."""
 
@@ -58,9 +68,8 @@ class RidgeSearch(ExactSearch):
         deadline: float | None = None,
     ) -> None:
         self.ridge, self._working, self._whole = ridge, working, design
-        if working is not None and options.criterion != "cp":  # which needs the full fit
-            is_cheap = not (design.family.is_least_squares or design.rows.is_wide)
-            design = design if is_cheap else working.whitened.unreduced()
+        if working is not None and not _needs_reduction(design, options):
+            design = working.whitened.unreduced
         super().__init__(design, sizes, options, deadline)
 
     @cached_property
@@ -71,6 +80,19 @@ class RidgeSearch(ExactSearch):
     @cached_property
     def sample(self) -> Sample:
         return measure(self.design) if self.design is self._whole else Sample.of(self.design)
+
+    def plan(self) -> Plan:
+        bounds = self.sizes._replace(n_features_to_select=None).capped_bounds(self.problem)
+        return _plan(self, bounds, np.array([self.ridge]))
+
+    def candidates(self, bounds: Bounds, last_deadline: float) -> Candidates:
+        if self._working is None:
+            return super().candidates(bounds, last_deadline)
+        prover = self._new_prover(self._top_size(bounds))
+        proof = prover.prove_sizes(bounds.min_size, prover.max_size, self.deadline)
+        if proof.doubt == Doubt.TIME:
+            prover.walk_past_choice(self._guide(), last_deadline)
+        return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
 
     def conclude(self, found: Found) -> Found:
         found = super().conclude(found)
@@ -92,8 +114,9 @@ class RidgeSearch(ExactSearch):
         else:
             _load_perspective()
 
-    def _new_prover(self, max_size: int) -> Any:
-        ranking, effort = self.ranking(self.options.criterion), self.options.effort
+    def _new_prover(self, max_size: int, lookout: Lookout | None = None) -> Any:
+        ranking = self.ranking(self.options.criterion)
+        effort = self.options.effort._replace(lookout=lookout)
         if self._working is None:
             return Prover(self._augmented, max_size, ranking, effort)
         return RidgeProver(self.design, self._working, self.ridge, max_size, ranking, effort)
@@ -137,9 +160,7 @@ class TunedRidgeSearch(Search):
         bounds = self.bounds
         if self.sizes.n_features_to_select is None:
             bounds = self.sizes.capped_bounds(self.problem)
-        options = self._options._replace(n_jobs=1, verbose=0)
-        search = partial(_search_fold, bounds, options, self._ridges)
-        return Plan(search, self.design.family.is_least_squares, self._chosen.deadline)
+        return _plan(self._chosen, bounds, self._ridges)
 
     def _search_for(self, ridge: float, sizes: Sizes, deadline: float | None) -> ExactSearch:
         return search_for(self._design, sizes, self._options, ridge, self._working, deadline)
@@ -166,8 +187,19 @@ def _load_perspective() -> None:
     )
 
 
+def _plan(search: ExactSearch, bounds: Bounds, ridges: Floats) -> Plan:
+    options = search.options._replace(n_jobs=1, verbose=0)
+    in_fold = partial(_search_fold, bounds, options, ridges, search.deadline)
+    return Plan(in_fold, search.design.family.is_least_squares, search.deadline)
+
+
 def _search_fold(
-    bounds: Bounds, options: ExactOptions, ridges: Floats, fold: Fold, deadline: float
+    bounds: Bounds,
+    options: ExactOptions,
+    ridges: Floats,
+    last_deadline: float,
+    fold: Fold,
+    deadline: float,
 ) -> Candidates:
     """Go from the largest ridge, which is the easiest, and hand its working set to the next."""
     design, parts = fold.problem, []
@@ -175,7 +207,10 @@ def _search_fold(
     working = working_set_for(design) if ridges[0] else None
     for i, ridge in enumerate(ridges):
         share = time.time() + (deadline - time.time()) / (len(ridges) - i)
-        parts.append(search_for(design, Sizes(), options, ridge, working, share).candidates(bounds))
+        search = search_for(design, Sizes(), options, ridge, working, share)
+        parts.append(search.candidates(bounds, last_deadline))
+    if len(parts) == 1:
+        return parts[0]
     sizes = np.concatenate([part.keys for part in parts])
     places = np.arange(len(ridges)).repeat([len(part.keys) for part in parts])
     keys = sizes * len(ridges) + places

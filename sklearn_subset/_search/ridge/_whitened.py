@@ -4,6 +4,7 @@ Nothing here copies X: products go over it as it stands, and only a few columns 
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +12,8 @@ from scipy import sparse
 from ..._data._reduction import Reduced
 from ..._data._tables import densify
 from ..._families._loss import Observations
+from ..._heartbeat import beat
 from ..._models._fits import Coefficients, Fits, Outcome
-from ..._parallel import stop_if_abandoned
 from ..._problem._design import Design
 from ..._problem._spreads import about_the_mean, inverse_roots
 from ..._problem._squares import Squares
@@ -21,7 +22,7 @@ from ._fitting import Fitter, RidgeFit
 from ._moments import measure_columns
 
 _CACHED_VALUES, _BLOCK_VALUES = 2**16, 2**21
-_SAMPLED_COLUMNS = 32
+_SAMPLED_COLUMNS = 20
 
 
 class Whitened:
@@ -63,8 +64,9 @@ class Whitened:
             products = about_the_mean(((block * weight) @ block.T)[None], mean[None, span])
             (self._mixing[term],), (self.ranks[term],) = inverse_roots(products)
 
+    @cached_property
     def unreduced(self) -> Design:
-        """Return a twin of the design that knows its scales, and takes its rank to be full."""
+        """A twin of the design that knows its scales, and takes its rank to be full."""
         design, twin = self.design, replace(self.design)
         n_varying = int(np.count_nonzero(self.scaling.varies[:-1]))
         n_distinct = self._count_distinct(n_varying + 2)
@@ -136,8 +138,11 @@ class Whitened:
         outcomes = np.array(
             [Outcome.CONVERGED if fit.has_converged else Outcome.FAILED for fit in fits]
         )
-        n_coefs = np.einsum("ij,j->i", models, self.ranks)
-        return Fits(models, coefs, np.array([fit.objective for fit in fits]), n_coefs, outcomes)
+        objectives = np.array([fit.objective for fit in fits])
+        return Fits(models, coefs, objectives, self.count_coefs(models), outcomes)
+
+    def count_coefs(self, models: Mask) -> Ints:
+        return np.einsum("ij,j->i", models, self.ranks)
 
     def _wide_among(self, terms: Ints) -> list[tuple[slice, Floats]]:
         widths = self.terms.widths[terms]
@@ -167,20 +172,13 @@ class Whitened:
         # In blocks, since a product would first convert all of a float32 X.
         products, step = np.empty((len(scores), X.shape[1])), max(_BLOCK_VALUES // len(X), 256)
         for start in range(0, X.shape[1], step):
-            stop_if_abandoned()
+            beat()
             np.matmul(spread, X[:, start : start + step], out=products[:, start : start + step])
         return products
 
     def _count_distinct(self, enough: int) -> int:
-        """Count rows as `Rows.count_distinct` does, but faster: by a random sum of each."""
-        design, X, columns = self.design, self.design.X, self.terms.columns
-        amounts = np.random.default_rng(0).uniform(1, 2, len(columns)) * self.scaling.factor[:-1]
-        if sparse.issparse(X):
-            sums = X @ np.bincount(columns, amounts, X.shape[1])
-        else:  # not by BLAS, which may round equal rows differently
-            sample = slice(None, None, max(len(columns) // _SAMPLED_COLUMNS, 1))
-            sums = (X[:, columns[sample]] * amounts[sample]).sum(axis=1)
-        count = len(np.unique((sums + 1j * design.y)[design.counted]))
-        if sparse.issparse(X) or count >= min(len(self.weight), enough):
-            return min(count, enough)
-        return design.rows.count_distinct(enough, design.y)
+        """A few of the columns usually tell the rows apart."""
+        rows, y = self.design.rows, self.design.y
+        step = max(len(rows.columns) // _SAMPLED_COLUMNS, 1)
+        count = replace(rows, columns=rows.columns[::step]).count_distinct(enough, y)
+        return count if count == min(len(rows), enough) else rows.count_distinct(enough, y)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._parallel import stop_if_abandoned
+from ..._heartbeat import beat
 from ..._typing import Floats, Ints, Mask
 from ._curvature import Curvature, certify
 from ._fitting import RidgeFit
@@ -10,6 +10,7 @@ from ._whitened import Whitened
 
 _ALL_AT_ONCE = 150  # terms: no more are worth leaving out
 _MAX_VALUES = 2**26  # in the working set's columns
+_MAX_ADDED_VALUES = 2**23  # between two looks at the clock
 _BLOCK_VALUES = 2**21
 
 
@@ -24,7 +25,7 @@ class WorkingSet:
         # A constant term is a candidate only if another needs it.
         self.is_outside = self.all_terms.with_parents((whitened.ranks > 0) | self.all_terms.forced)
         self.n_candidates = int(self.is_outside.sum())
-        self.known: list[Mask] = []  # good models, to start the next ridge with
+        self.known: dict[int, Mask] = {}  # a good model of each size, to offer to the next ridge
         self.curvature: Curvature | None = None  # until it has been looked for
         self._certifying = certify(whitened)
         self._last_fit = np.zeros(len(self.all_terms.columns) + 1)  # by column, then the intercept
@@ -39,28 +40,28 @@ class WorkingSet:
         new = (self.all_terms.with_parents(wanted) & self.is_outside).nonzero()[0]
         if not len(new):
             return
-        old, n_rows = self.block, self._store.shape[1]
-        self.is_outside[new] = False
-        self.terms = np.append(self.terms, new)
-        self.starts = np.append(0, self.all_terms.widths[self.terms].cumsum())
-        n_columns, end = int(self.starts[-1]), len(old)
-        if n_columns > len(self._store):
-            capacity = min(3 * n_columns, _MAX_VALUES // n_rows, len(self.all_terms.columns))
-            self._store = np.empty((max(capacity, n_columns), n_rows))
-            self._store[:end] = old
-        n_blocks = min(1 + (n_columns - end) * n_rows // _BLOCK_VALUES, len(new))
-        for terms in np.array_split(new, n_blocks):
-            stop_if_abandoned()
-            block = self.whitened.block(terms)
+        terms = np.append(self.terms, new)
+        starts = np.append(0, self.all_terms.widths[terms].cumsum())
+        self._reserve(int(starts[-1]))
+        end, n_rows = self.block.shape
+        n_blocks = min(1 + (starts[-1] - end) * n_rows // _BLOCK_VALUES, len(new))
+        for some in np.array_split(new, n_blocks):
+            beat()
+            block = self.whitened.block(some)
             self._store[end : end + len(block)] = block
             end += len(block)
+        self.terms, self.starts = terms, starts
+        self.is_outside[new] = False
 
-    def add_strongest(self, strengths: Floats, count: int, *, must: bool = False) -> bool:
+    def add_strongest(self, strengths: Floats, count: int, *, is_needed: bool = False) -> bool:
         """Add the outside terms that lead in each row. Return False if there is no room."""
-        room = _MAX_VALUES // self._store.shape[1] - len(self.block)
-        if not must:
-            strengths = strengths[: max(room, 0)]
-            count = min(count, max(room, 0) // max(len(strengths), 1))
+        if not is_needed:
+            n_columns, n_rows = self.block.shape
+            room = min(_MAX_VALUES // n_rows - n_columns, _MAX_ADDED_VALUES // n_rows + 1)
+            if room <= 0:
+                return False
+            strengths = strengths[:room]
+            count = min(count, room // len(strengths))
         count = min(count, int(self.is_outside.sum()))
         if count:
             outside = np.where(self.is_outside, strengths, -1)
@@ -86,8 +87,14 @@ class WorkingSet:
             self._last_fit[columns], self._last_fit[-1] = fit.coef, fit.intercept
         return fit
 
-    def strengths(self, score: Floats) -> Floats:
-        """Return each term's squared product with a score, or 0 for one that is outside."""
-        strengths = np.zeros(len(self.all_terms))
-        strengths[self.terms] = np.add.reduceat((self.block @ score) ** 2, self.starts[:-1])
-        return strengths
+    def merits(self, score: Floats) -> Floats:
+        """Return each of its terms' squared product with a score, for each coefficient."""
+        strengths = np.add.reduceat((self.block @ score) ** 2, self.starts[:-1])
+        return strengths / np.maximum(self.whitened.ranks[self.terms], 1)
+
+    def _reserve(self, n_columns: int) -> None:
+        if n_columns > len(self._store):
+            old, n_rows = self.block, self._store.shape[1]
+            capacity = min(3 * n_columns, _MAX_VALUES // n_rows, len(self.all_terms.columns))
+            self._store = np.empty((max(capacity, n_columns), n_rows))
+            self._store[: len(old)] = old
