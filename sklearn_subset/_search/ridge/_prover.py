@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
@@ -61,10 +61,10 @@ class RidgeProver:
         self._is_proven = sizes <= self.terms.n_forced
         self._fits: dict[bytes, RidgeFit] = {}
         self._frontier = self.terms.forced
-        self._widen(
-            self._offer(self._frontier),
-            max(_TERMS_PER_SLOT * min(self.max_size, _STAGE), _LEAST_WORKING_SET),
-        )
+        first = self._offer(self._frontier)
+        if not working.known:  # or an earlier ridge has done this
+            n_terms = _TERMS_PER_SLOT * min(self.max_size, _STAGE)
+            self._widen(first, max(n_terms, _LEAST_WORKING_SET))
 
     def prove_sizes(
         self, low: int, high: int, deadline: float, needed_size: int = 0, max_work: float = np.inf
@@ -161,17 +161,17 @@ class RidgeProver:
                 return
 
     def _walk(self, end: int, needed_size: int, deadline: float) -> None:
-        """Add the term that pulls hardest, again and again. If late, double the size each time."""
+        """Add the term that pulls hardest, again and again. If late, add many at a time."""
         hurry_at = max(deadline, time.time()) + _GRACE
         while (size := int(np.count_nonzero(self._frontier))) < min(end, self.max_size):
             if size >= needed_size and time.time() >= deadline:
                 return
-            count = 1
-            if time.time() >= hurry_at:
-                count = max(min(size, min(needed_size, self.max_size) - size), 1)
+            count, missing = 1, min(needed_size, self.max_size) - size
+            if missing > 0 and time.time() >= hurry_at:
+                count = missing if missing <= 4 * size else max(size, 1)
             fit = self._offer(self._frontier)
             if (size + count + 1) // _STAGE > (size + 1) // _STAGE:
-                self._widen(fit, 4 * max(_STAGE, count))
+                self._widen(fit, max(4 * _STAGE, count))
             self._frontier = self._with_entries(self._frontier, fit, count)
             self._offer(self._frontier)
             if size + count in self.working.known and time.time() < deadline:
@@ -207,22 +207,23 @@ class RidgeProver:
             self._offer(model)
             count = 1 if (self.leader(size) or best).price < best.price else count + 1
 
-    def _prove(self, sizes: Iterable[int], watch: Watch) -> Proof:
+    def _prove(self, sizes: list[int], watch: Watch) -> Proof:
         goal, is_stopped = self._goal, False
-        reached = np.full(self.max_size + 1, np.inf)
+        if goal.prices is goal.row_prices:
+            sizes = [size for size in sizes if not self._is_proven[size]]
+        bounds = np.full(self.max_size + 1, np.inf)
+        bounds[sizes] = self._lower[sizes]
         for size in sizes:
-            bound = self._lower[size]
-            if self._is_proven[size] and goal.prices is goal.row_prices:
-                continue
+            if time.time() >= watch.deadline:
+                break
             if is_stopped:  # a proof is out of reach, but a better model is not
                 self._swap(size, watch.deadline)
             else:
-                bound, is_stopped = self._prove_size(size, watch)
-            if bound < np.inf:
-                reached[size] = goal.prices(goal.loss(bound), self._fewest[size])
-            if bound > 0:
-                self._learn(size, bound)
-        reached = np.minimum(reached, goal.unsettled)
+                bounds[size], is_stopped = self._prove_size(size, watch)
+                self._learn(size, bounds[size])
+        is_open = bounds < np.inf
+        bounds[is_open] = goal.prices(goal.loss(bounds[is_open]), self._fewest[is_open])
+        reached = np.minimum(bounds, goal.unsettled)
         gap = gap_between(reached, goal.pool.limits)
         if not gap:
             return Proof()
@@ -231,8 +232,6 @@ class RidgeProver:
     def _prove_size(self, size: int, watch: Watch) -> tuple[float, bool]:
         """Return a bound on the models that are still open, and whether it is time to stop."""
         self._swap(size, watch.deadline)
-        if time.time() >= watch.deadline:
-            return self._lower[size], True
         goal, tree = self._goal, SizeTree(self.working, self.ridge, size, self._lower[size])
         limits: Floats = np.empty(0)
 

@@ -30,6 +30,9 @@ from ._working_set import WorkingSet
 
 # The least-squares kernel is the quicker up to so many columns: with few rows, and with many.
 _KERNEL_COLUMNS = 200, 1000
+# A fold is of no use without the likely sizes. For those, each fold and all of them together may
+# run over by these shares of the limit.
+_OVERTIME_OF_EACH, _OVERTIME_OF_ALL = 0.15, 0.5
 
 
 def working_set_for(design: Design) -> WorkingSet | None:
@@ -202,9 +205,15 @@ def _search_fold(
     deadline: float,
 ) -> Candidates:
     """Go from the largest ridge, which is the easiest, and hand its working set to the next."""
+    last_deadline = min(
+        max(deadline, time.time()) + _OVERTIME_OF_EACH * options.seconds,
+        last_deadline + _OVERTIME_OF_ALL * options.seconds,
+    )
     design, parts = fold.problem, []
     assert isinstance(design, Design)
     working = working_set_for(design) if ridges[0] else None
+    if working is not None:  # so that scoring does not copy the rows to reduce them
+        fold.problem = working.whitened.unreduced
     for i, ridge in enumerate(ridges):
         share = time.time() + (deadline - time.time()) / (len(ridges) - i)
         search = search_for(design, Sizes(), options, ridge, working, share)

@@ -22,7 +22,7 @@ from ._fitting import Fitter, RidgeFit
 from ._moments import measure_columns
 
 _CACHED_VALUES, _BLOCK_VALUES = 2**16, 2**21
-_SAMPLED_COLUMNS = 20
+_SAMPLED_COLUMNS = 32
 
 
 class Whitened:
@@ -177,8 +177,16 @@ class Whitened:
         return products
 
     def _count_distinct(self, enough: int) -> int:
-        """A few of the columns usually tell the rows apart."""
-        rows, y = self.design.rows, self.design.y
-        step = max(len(rows.columns) // _SAMPLED_COLUMNS, 1)
-        count = replace(rows, columns=rows.columns[::step]).count_distinct(enough, y)
-        return count if count == min(len(rows), enough) else rows.count_distinct(enough, y)
+        """Count rows as `Rows.count_distinct` does, but faster: by a random sum of each."""
+        design, X, columns = self.design, self.design.X, self.terms.columns
+        amounts = np.random.default_rng(0).uniform(1, 2, len(columns)) * self.scaling.factor[:-1]
+        if sparse.issparse(X):
+            sums = X @ np.bincount(columns, amounts, X.shape[1])
+        else:  # not by BLAS, which may round equal rows differently
+            sample = slice(None, None, max(len(columns) // _SAMPLED_COLUMNS, 1))
+            sums = (X[:, columns[sample]] * amounts[sample]).sum(axis=1)
+        pairs = np.sort((sums + 1j * design.y)[design.counted])
+        count = 1 + int(np.count_nonzero(pairs[1:] != pairs[:-1]))
+        if sparse.issparse(X) or count >= min(len(pairs), enough):
+            return min(count, enough)
+        return design.rows.count_distinct(enough, design.y)
