@@ -35,13 +35,18 @@ _KERNEL_COLUMNS = 200, 1000
 _OVERTIME_OF_EACH, _OVERTIME_OF_ALL = 0.15, 0.5
 
 
-def working_set_for(design: Design) -> WorkingSet | None:
-    """Return one, unless the ridge is better put on the least-squares kernel's diagonal."""
+def takes_working_set(design: Design) -> bool:
+    """Whether it needs one. If not, the ridge goes on the least-squares kernel's diagonal."""
+    if not design.family.is_least_squares:
+        return True
     n_columns = len(design.terms.columns)
-    if design.family.is_least_squares:
-        if is_lazy(design.X) or n_columns <= _KERNEL_COLUMNS[len(design.rows) > 2 * n_columns]:
-            return None
-    elif design.loss.canonical is None:
+    return not is_lazy(design.X) and n_columns > _KERNEL_COLUMNS[len(design.rows) > 2 * n_columns]
+
+
+def working_set_for(design: Design) -> WorkingSet | None:
+    if not takes_working_set(design):
+        return None
+    if not design.family.is_least_squares and design.loss.canonical is None:
         raise ValueError(
             "ridge is for least squares, two classes, and the Poisson and Gamma families; this "
             f"model is {design.family.name}. LassoRefit has a ridge for every family: l1_ratio."
