@@ -21,8 +21,11 @@ from sklearn_subset import (
     best_subset_path,
     cross_validate_path,
 )
+from sklearn_subset._problem._options import ModelOptions
+from sklearn_subset._problem._reading import read_design
 from sklearn_subset._search.exact import _effort
-from sklearn_subset._search.ridge import _prover, _search, _size_tree, _working_set
+from sklearn_subset._search.ridge import _curvature, _prover, _search, _size_tree, _working_set
+from sklearn_subset._search.ridge._whitened import Whitened
 
 from . import data, naive
 
@@ -79,9 +82,11 @@ def reopenings(monkeypatch):
     return seen
 
 
-def check_against_brute_force(family, seed, has_terms, is_weighted, intercept):
+def check_against_brute_force(family, seed, has_terms, is_weighted, intercept, is_tall=False):
     rng = np.random.default_rng(seed)
     n, p, ridge = int(rng.choice([7, 30])), 9, 10 ** rng.uniform(-2.5, 0)
+    if is_tall:
+        n, ridge = n + 10, ridge / 100
     X = rng.standard_normal((n, p)) + rng.standard_normal((n, 1))
     X[:, 8] = X[:, 0] if seed % 3 == 0 else X[:, 8] > 0.3 if intercept else X[:, 8]
     eta = 0.6 * (X[:, 0] - X[:, 1])
@@ -140,6 +145,102 @@ def test_on_a_working_set_whose_leaves_are_reopened(family, reopenings):
     assert len(reopenings) >= 5
 
 
+@pytest.mark.parametrize("roundoff", [_curvature._ROUNDOFF, 1e-4])
+@pytest.mark.parametrize("has_outsiders", [False, True])
+def test_with_the_columns_own_curvature(has_outsiders, roundoff, reopenings, monkeypatch):
+    loans, rebuild = [], _size_tree.SizeTree._rebuild
+
+    def noting(tree, *nodes):
+        rebuild(tree, *nodes)
+        loans.append(tree._problem.borrowed > tree.ridge)
+
+    monkeypatch.setattr(_size_tree.SizeTree, "_rebuild", noting)
+    monkeypatch.setattr(_size_tree, "certifying_work", lambda _: -1)
+    monkeypatch.setattr(_curvature, "_ROUNDOFF", roundoff)
+    monkeypatch.setattr(_curvature, "_BLOCK_ROWS", 16)
+    monkeypatch.setattr(_working_set, "_ALL_AT_ONCE", 0 if has_outsiders else 9)
+    for seed in range(16):
+        flags = seed % 4 == 1, seed % 4 > 1, seed % 5 > 0
+        check_against_brute_force("gaussian", seed, *flags, is_tall=True)
+    assert sum(loans) >= 20
+    assert bool(reopenings) == has_outsiders
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_certified_curvature_is_there(seed, monkeypatch):
+    """Even if the guess is far too high, only what the columns have is certified."""
+    monkeypatch.setattr(_curvature, "_SHARES", 10 * 0.7 ** np.arange(12))
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((150, 60)) + rng.standard_normal((150, 1))
+    has_twins = seed % 4 == 0
+    X[:, 1] = X[:, 0] + (1e-3 if has_twins else 1) * X[:, 1]
+    X[:, 2] = 5
+    options = ModelOptions(feature_groups=np.arange(60) // 3 if seed % 4 == 1 else None)
+    table = sparse.csr_array(X) if seed % 3 == 0 else X * 1e50 + 1e53
+    design, _ = read_design(table, rng.random(150), rng.integers(0, 4, 150), options)
+    whitened = Whitened(design)
+    *_, (least, error) = _curvature.certify(whitened)
+    block = whitened.block(np.arange(len(design.terms)))
+    truth = np.linalg.svd(block[block.any(axis=1)], compute_uv=False)[-1] ** 2
+    assert least - error <= truth
+    assert least == 0 if has_twins else least > truth / 2
+
+
+def test_curvature_is_sought_only_for_a_weak_ridge(monkeypatch):
+    slices, seek = [], _working_set.WorkingSet.seek_curvature
+    monkeypatch.setattr(_working_set.WorkingSet, "seek_curvature", lambda w: slices.append(seek(w)))
+    X = np.random.default_rng(0).standard_normal((1500, 801))
+    X, y = X[:, :-1], X[:, :8].sum(axis=1) + X[:, -1]
+    for ridge in 0.5, 1e-9:
+        model = BestSubsetRegressor(8, ridge=ridge).fit(X, y)
+        assert model.is_optimal_
+        assert model.support_[:8].all()
+        assert bool(slices) == (ridge < 0.5)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_descent_can_pause_after_every_round(family, reopenings, monkeypatch):
+    monkeypatch.setattr(_prover, "_SLICE", 1)
+    for seed in range(5):
+        check_against_brute_force(family, seed, seed % 2 == 1, seed % 4 > 1, seed > 0)
+
+
+def test_a_full_working_set_gives_no_proof(monkeypatch):
+    X, y = data.simple(40, 400)
+    best = BestSubsetRegressor(3, ridge=0.1).fit(X, y).path_
+    monkeypatch.setattr(_working_set, "_MAX_VALUES", 40 * 2)
+    monkeypatch.setattr(_prover, "_LEAST_WORKING_SET", 1)
+    with pytest.warns(ConvergenceWarning):
+        model = BestSubsetRegressor(3, ridge=0.1).fit(X, y)
+    assert not model.is_optimal_
+    assert model.path_.lower_bounds[3] <= best.objective[3]
+
+
+def test_a_late_walk_takes_long_strides(monkeypatch):
+    monkeypatch.setattr(_prover, "_GRACE", 0)
+    X, y = data.simple(100, 400)
+    hierarchy = {child: [child + 1] for child in range(0, 400, 2)}
+    with pytest.warns(ConvergenceWarning):
+        model = BestSubsetRegressor(41, ridge=0.1, time_limit=1e-9, hierarchy=hierarchy).fit(X, y)
+    assert model.path_.sizes.tolist() == [0, 1, 2, 4, 8, 16, 41]
+    assert (model.support_[::2] <= model.support_[1::2]).all()
+    Z = ((X - X.mean(axis=0)) / X.std(axis=0))[:, model.support_]
+    assert_allclose(model.predict(X), Ridge(0.1 * 100).fit(Z, y).predict(Z))
+    assert "ridge = 0.1" in str(model.summary())
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [np.asfortranarray, np.float32, np.int8, sparse.csr_array, lambda X: X.repeat(2, 1)[:, ::2]],
+)
+def test_the_form_of_x_does_not_matter(convert):
+    X, y = data.simple(60, 300)
+    X, weight = (3 * X + 20).round(), np.arange(60) % 3
+    model = BestSubsetRegressor(2, ridge=0.3, exclude=[1])
+    expected = model.fit(X, y, weight).coef_
+    assert_allclose(model.fit(convert(X), y, weight).coef_, expected)
+
+
 @pytest.mark.parametrize("p", [20, 400])
 def test_the_coefficients_are_scikit_learns(p):
     X, y = data.simple(50, p)
@@ -195,12 +296,35 @@ def test_a_list_is_tuned_as_a_grid_search_would(p):
     assert "ridge = " in str(model.summary())
 
 
-def test_memory_is_far_below_that_of_x():
+@pytest.mark.parametrize("p", [8, 300])
+def test_one_ridge_is_in_the_folds_too(p):
+    X, y = data.simple(40, p)
+    model = BestSubsetRegressor(ridge=1.0, criterion="cv", max_features=3, cv=3).fit(X, y)
+    grid = {"n_features_to_select": range(4)}
+    search = GridSearchCV(
+        BestSubsetRegressor(ridge=1.0), grid, scoring="neg_mean_squared_error", cv=3
+    )
+    expected = search.fit(X, y).cv_results_
+    assert model.cv_results_["params"] == expected["params"]
+    assert_allclose(model.cv_results_["mean_test_score"], expected["mean_test_score"])
+
+
+@pytest.mark.parametrize("kind", [BestSubsetRegressor, BestSubsetClassifier])
+def test_workers_give_the_same_answer(kind):
+    X, y = data.simple(60, 250)
+    y = y > 0 if kind is BestSubsetClassifier else y
+    one, two = (kind(ridge=[0.3, 1], max_features=2, cv=3, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert_allclose(one.cv_results_["mean_test_score"], two.cv_results_["mean_test_score"])
+    assert_allclose(one.coef_, two.coef_)
+
+
+@pytest.mark.parametrize(("ridge", "share"), [(0.1, 0.25), ([1, 3], 0.5)])
+def test_memory_is_far_below_that_of_x(ridge, share):
     X, y = data.simple(300, 20_000)
-    BestSubsetRegressor(2, ridge=0.1).fit(X[:, :400], y)
+    BestSubsetRegressor(2, ridge=ridge).fit(X[:, :400], y)
     tracemalloc.start()
-    model = BestSubsetRegressor(2, ridge=0.1).fit(X, y)
-    assert tracemalloc.get_traced_memory()[1] < X.nbytes / 4
+    model = BestSubsetRegressor(2, ridge=ridge).fit(X, y)
+    assert tracemalloc.get_traced_memory()[1] < share * X.nbytes
     tracemalloc.stop()
     assert model.is_optimal_
 

@@ -54,8 +54,10 @@ def working_set_for(design: Design) -> WorkingSet | None:
     return WorkingSet(Whitened(design))
 
 
-def _needs_reduction(design: Design, options: ExactOptions) -> bool:
+def _needs_reduction(design: Design, options: ExactOptions, *, is_fold: bool) -> bool:
     """Whether to find the rank, and what the full model leaves, which can outlast the search."""
+    if is_fold and design.terms.are_columns:  # then no criterion ranks the models of a size
+        return False
     if options.criterion == "cp":
         return True
     if design.family.is_least_squares or design.rows.is_wide:
@@ -74,9 +76,11 @@ class RidgeSearch(ExactSearch):
         ridge: float,
         working: WorkingSet | None,
         deadline: float | None = None,
+        *,
+        is_fold: bool = False,
     ) -> None:
         self.ridge, self._working, self._whole = ridge, working, design
-        if working is not None and not _needs_reduction(design, options):
+        if working is not None and not _needs_reduction(design, options, is_fold=is_fold):
             design = working.whitened.unreduced
         super().__init__(design, sizes, options, deadline)
 
@@ -181,10 +185,12 @@ def search_for(
     ridge: float,
     working: WorkingSet | None,
     deadline: float | None = None,
+    *,
+    is_fold: bool = False,
 ) -> ExactSearch:
     if not ridge:
         return ExactSearch(design, sizes, options, deadline)
-    return RidgeSearch(design, sizes, options, float(ridge), working, deadline)
+    return RidgeSearch(design, sizes, options, float(ridge), working, deadline, is_fold=is_fold)
 
 
 @cache
@@ -221,7 +227,7 @@ def _search_fold(
         fold.problem = working.whitened.unreduced
     for i, ridge in enumerate(ridges):
         share = time.time() + (deadline - time.time()) / (len(ridges) - i)
-        search = search_for(design, Sizes(), options, ridge, working, share)
+        search = search_for(design, Sizes(), options, ridge, working, share, is_fold=True)
         parts.append(search.candidates(bounds, last_deadline))
     if len(parts) == 1:
         return parts[0]
