@@ -1,6 +1,7 @@
 """Best subset with a ridge, against fitting every subset; and giving up on a hopeless proof."""
 
 import tracemalloc
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -164,6 +165,36 @@ def test_with_the_columns_own_curvature(has_outsiders, roundoff, reopenings, mon
         check_against_brute_force("gaussian", seed, *flags, is_tall=True)
     assert sum(loans) >= 20
     assert bool(reopenings) == has_outsiders
+
+
+@pytest.mark.parametrize("has_outsiders", [False, True])
+@pytest.mark.parametrize("seed", range(10))
+def test_borrowing_rules_out_no_model_under_the_ceiling(seed, has_outsiders, monkeypatch):
+    monkeypatch.setattr(_size_tree, "certifying_work", lambda _: -1)
+    monkeypatch.setattr(_size_tree, "_LEAST_ADDED", 1)
+    monkeypatch.setattr(_curvature, "_SHARES", [0.98])
+    monkeypatch.setattr(_working_set, "_ALL_AT_ONCE", 0 if has_outsiders else 12)
+    rng, ridge = np.random.default_rng(seed), 1e-3
+    X = rng.standard_normal(([30, 300][seed % 2], 12))
+    y = X @ rng.standard_normal(12) + rng.standard_normal(len(X))
+    X, y = (X - X.mean(axis=0)) / X.std(axis=0), y - y.mean()
+    objectives = {}
+    for model in combinations(range(12), 3):
+        Z = X[:, model]
+        coef = np.linalg.solve(Z.T @ Z + len(y) * ridge * np.eye(3), y @ Z)
+        objectives[model] = y @ (y - Z @ coef)
+    ceiling = sorted(objectives.values())[9] * (1 + 1e-9)
+
+    working = _working_set.WorkingSet(Whitened(read_design(X, y, None, ModelOptions())[0]))
+    working.add(np.arange(12) < 2)
+    tree, met = _size_tree.SizeTree(working, ridge, 3, 0.0), set()
+    while not tree.is_done:
+        model, _ = tree.advance(np.full(4, ceiling), 10**6)
+        if model is not None:
+            met.add(tuple(model.nonzero()[0]))
+    assert working.curvature.least > 50 * ridge
+    assert met >= {model for model, objective in objectives.items() if objective < ceiling}
+    assert len(met) < 20
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -72,4 +72,4 @@ def logistic_row(seed, ridge=0.05):
 
 def rows(seeds):
     yield from (least_squares_row(name, seeds[-1]) for name in RIDGE_PROBLEMS)
-    yield logistic_row(seeds[-1])
+    yield from map(logistic_row, seeds)  # el0ps's time varies greatly with the seed

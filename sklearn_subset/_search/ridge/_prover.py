@@ -126,18 +126,20 @@ class RidgeProver:
             row = sizes.searchsorted(winner.size)
             models[row], proven[row] = winner.model, False
         self.working.known |= dict(zip(sizes.tolist(), models, strict=True))
-        fits = self.working.whitened.in_user_units(models, list(map(self._offer, models)))
+        fits = self.working.whitened.in_user_units(models, list(map(self._fit_of, models)))
         proven &= fits.outcomes != Outcome.FAILED
         bounds = np.where(proven, fits.deviance, np.minimum(self._lower[sizes], fits.deviance))
         return ExactFits(fits, proven, bounds, sizes[:0])
 
     def plain_deviance(self, models: Mask) -> Floats:
-        return np.array([self._offer(model).deviance for model in models])
+        return np.array([self._fit_of(model).deviance for model in models])
+
+    def _fit_of(self, model: Mask) -> RidgeFit:
+        return self._fits.get(_key_of(model)) or self._offer(model)
 
     def _offer(self, model: Mask) -> RidgeFit:
         key = _key_of(model)
-        fit = self._fits.pop(key, None) or self.working.fit(model, self.ridge)
-        self._fits[key] = fit
+        fit = self._fits[key] = self._fits.get(key) or self.working.fit(model, self.ridge)
         self._goal.offer_one(model, int(self.working.whitened.ranks[model].sum()), fit.objective)
         if len(self._fits) > 2 * (self.max_size + 1) * self.effort.n_best + _SPARE_FITS:
             kept = set(map(_key_of, self._goal.every_model())) | {key}
@@ -169,7 +171,7 @@ class RidgeProver:
             count, missing = 1, min(needed_size, self.max_size) - size
             if missing > 0 and time.time() >= hurry_at:
                 count = missing if missing <= 4 * size else max(size, 1)
-            fit = self._offer(self._frontier)
+            fit = self._fit_of(self._frontier)
             if (size + count + 1) // _STAGE > (size + 1) // _STAGE:
                 self._widen(fit, max(4 * _STAGE, count))
             self._frontier = self._with_entries(self._frontier, fit, count)
@@ -203,7 +205,7 @@ class RidgeProver:
             for move in [self._with_entries] * count + [self._without_weakest] * count:
                 if time.time() >= deadline:
                     return
-                model = move(model, self._offer(model))
+                model = move(model, self._fit_of(model))
             self._offer(model)
             count = 1 if (self.leader(size) or best).price < best.price else count + 1
 
