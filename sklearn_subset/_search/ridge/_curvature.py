@@ -16,7 +16,7 @@ from ._whitened import Whitened
 _MAX_COLUMNS = 5000  # more would take too long to factorise in one call
 _LEAST_ROWS_PER_COLUMN = 1.1  # with fewer, the least eigenvalue is lost in the rounding
 _BLOCK_ROWS, _BLOCK_WORK = 2048, 250_000_000
-_PRODUCTS_PER_WORK = 90
+_PRODUCTS_PER_WORK = 90  # a unit of work is about a nanosecond
 _LANCZOS_STEPS = 30
 _SHARES = 0.6, 0.15  # of the estimate of the least eigenvalue, which is too high
 _ROUNDOFF = 1.01 * 2.0**-24  # of float32, with room for the errors of second order

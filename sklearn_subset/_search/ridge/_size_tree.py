@@ -12,7 +12,7 @@ from ._working_set import WorkingSet
 
 # The terms to add for each slot of a leaf that fails its check, and the leaves that get them.
 _LEAST_ADDED, _MAX_OFFENDED = 10, 16
-_GROWTH = 0.05
+_GROWTH = 0.05  # or this share of the working set for each leaf, if that is more
 _MIN_LEAVES, _MAX_LEAVES = 8, 256  # to check at once
 _BATCH_VALUES, _BATCH_WORK = 2**22, 300_000_000
 # Leaves that use this share of the working set would use most of the other terms too.
