@@ -30,9 +30,9 @@ from ._working_set import WorkingSet
 
 # The least-squares kernel is the quicker up to so many columns: with few rows, and with many.
 _KERNEL_COLUMNS = 200, 1000
-# A fold is of no use without the likely sizes. For those, each fold and all of them together may
-# run over by these shares of the limit.
-_OVERTIME_OF_EACH, _OVERTIME_OF_ALL = 0.15, 0.5
+# A fold is of no use without the likely sizes. For those it may take this share of the limit from
+# later folds.
+_OVERTIME = 0.3
 
 
 def takes_working_set(design: Design) -> bool:
@@ -216,10 +216,7 @@ def _search_fold(
     deadline: float,
 ) -> Candidates:
     """Go from the largest ridge, which is the easiest, and hand its working set to the next."""
-    last_deadline = min(
-        max(deadline, time.time()) + _OVERTIME_OF_EACH * options.seconds,
-        last_deadline + _OVERTIME_OF_ALL * options.seconds,
-    )
+    last_deadline = min(last_deadline, deadline + _OVERTIME * options.seconds)
     design, parts = fold.problem, []
     assert isinstance(design, Design)
     working = working_set_for(design) if ridges[0] else None
