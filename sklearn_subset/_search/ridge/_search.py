@@ -17,11 +17,12 @@ from ..._typing import Floats, Mask
 from ..._validation._fold import Fold
 from .._bounds import Bounds, Sizes
 from .._dispersion import measure
-from .._search import SIZE, Candidates, Found, Plan, Search, Settings
+from .._search import SIZE, Candidates, Doubt, Found, Plan, Search, Settings, by_size
 from ..exact._effort import Effort
 from ..exact._explorer import FEW_TERMS
 from ..exact._prover import Prover
 from ..exact._search import ExactOptions, ExactSearch, toy_design
+from ..stepwise._lookout import Lookout
 from ._diagonal import residual_squares, with_ridge
 from ._prover import RidgeProver
 from ._whitened import Whitened
@@ -29,20 +30,39 @@ from ._working_set import WorkingSet
 
 # The least-squares kernel is the quicker up to so many columns: with few rows, and with many.
 _KERNEL_COLUMNS = 200, 1000
+# A fold is of no use without the likely sizes. For those it may take this share of the limit from
+# later folds.
+_OVERTIME = 0.3
+
+
+def takes_working_set(design: Design) -> bool:
+    """Whether it needs one. If not, the ridge goes on the least-squares kernel's diagonal."""
+    if not design.family.is_least_squares:
+        return True
+    n_columns = len(design.terms.columns)
+    return not is_lazy(design.X) and n_columns > _KERNEL_COLUMNS[len(design.rows) > 2 * n_columns]
 
 
 def working_set_for(design: Design) -> WorkingSet | None:
-    """Return one, unless the ridge is better put on the least-squares kernel's diagonal."""
-    n_columns = len(design.terms.columns)
-    if design.family.is_least_squares:
-        if is_lazy(design.X) or n_columns <= _KERNEL_COLUMNS[len(design.rows) > 2 * n_columns]:
-            return None
-    elif design.loss.canonical is None:
+    if not takes_working_set(design):
+        return None
+    if not design.family.is_least_squares and design.loss.canonical is None:
         raise ValueError(
             "ridge is for least squares, two classes, and the Poisson and Gamma families; this "
             f"model is {design.family.name}. LassoRefit has a ridge for every family: l1_ratio."
         )
     return WorkingSet(Whitened(design))
+
+
+def _needs_reduction(design: Design, options: ExactOptions, *, is_fold: bool) -> bool:
+    """Whether to find the rank, and what the full model leaves, which can outlast the search."""
+    if is_fold and design.terms.are_columns:  # then no criterion ranks the models of a size
+        return False
+    if options.criterion == "cp":
+        return True
+    if design.family.is_least_squares or design.rows.is_wide:
+        return False
+    return design.loss.may_be_overdispersed or len(design.terms.columns) <= _KERNEL_COLUMNS[0]
 
 
 class RidgeSearch(ExactSearch):
@@ -56,11 +76,12 @@ class RidgeSearch(ExactSearch):
         ridge: float,
         working: WorkingSet | None,
         deadline: float | None = None,
+        *,
+        is_fold: bool = False,
     ) -> None:
         self.ridge, self._working, self._whole = ridge, working, design
-        if working is not None and options.criterion != "cp":  # which needs the full fit
-            is_cheap = not (design.family.is_least_squares or design.rows.is_wide)
-            design = design if is_cheap else working.whitened.unreduced()
+        if working is not None and not _needs_reduction(design, options, is_fold=is_fold):
+            design = working.whitened.unreduced
         super().__init__(design, sizes, options, deadline)
 
     @cached_property
@@ -71,6 +92,19 @@ class RidgeSearch(ExactSearch):
     @cached_property
     def sample(self) -> Sample:
         return measure(self.design) if self.design is self._whole else Sample.of(self.design)
+
+    def plan(self) -> Plan:
+        bounds = self.sizes._replace(n_features_to_select=None).capped_bounds(self.problem)
+        return _plan(self, bounds, np.array([self.ridge]))
+
+    def candidates(self, bounds: Bounds, last_deadline: float) -> Candidates:
+        if self._working is None:
+            return super().candidates(bounds, last_deadline)
+        prover = self._new_prover(self._top_size(bounds))
+        proof = prover.prove_sizes(bounds.min_size, prover.max_size, self.deadline)
+        if proof.doubt == Doubt.TIME:
+            prover.walk_past_choice(self._guide(), last_deadline)
+        return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
 
     def conclude(self, found: Found) -> Found:
         found = super().conclude(found)
@@ -92,8 +126,9 @@ class RidgeSearch(ExactSearch):
         else:
             _load_perspective()
 
-    def _new_prover(self, max_size: int) -> Any:
-        ranking, effort = self.ranking(self.options.criterion), self.options.effort
+    def _new_prover(self, max_size: int, lookout: Lookout | None = None) -> Any:
+        ranking = self.ranking(self.options.criterion)
+        effort = self.options.effort._replace(lookout=lookout)
         if self._working is None:
             return Prover(self._augmented, max_size, ranking, effort)
         return RidgeProver(self.design, self._working, self.ridge, max_size, ranking, effort)
@@ -102,10 +137,8 @@ class RidgeSearch(ExactSearch):
         return self._working is None and super()._complete_path(chosen, is_given)
 
     def _plain_deviance(self, fits: Fits) -> Floats:
-        if self._working is not None:
-            return np.array(
-                [self._working.fit(model, self.ridge).deviance for model in fits.models]
-            )
+        if isinstance(self._prover, RidgeProver):
+            return self._prover.plain_deviance(fits.models)
         return residual_squares(self.design, fits.coefs)
 
 
@@ -139,9 +172,7 @@ class TunedRidgeSearch(Search):
         bounds = self.bounds
         if self.sizes.n_features_to_select is None:
             bounds = self.sizes.capped_bounds(self.problem)
-        options = self._options._replace(n_jobs=1, verbose=0)
-        search = partial(_search_fold, bounds, options, self._ridges)
-        return Plan(search, self.design.family.is_least_squares, self._chosen.deadline)
+        return _plan(self._chosen, bounds, self._ridges)
 
     def _search_for(self, ridge: float, sizes: Sizes, deadline: float | None) -> ExactSearch:
         return search_for(self._design, sizes, self._options, ridge, self._working, deadline)
@@ -154,10 +185,12 @@ def search_for(
     ridge: float,
     working: WorkingSet | None,
     deadline: float | None = None,
+    *,
+    is_fold: bool = False,
 ) -> ExactSearch:
     if not ridge:
         return ExactSearch(design, sizes, options, deadline)
-    return RidgeSearch(design, sizes, options, float(ridge), working, deadline)
+    return RidgeSearch(design, sizes, options, float(ridge), working, deadline, is_fold=is_fold)
 
 
 @cache
@@ -168,16 +201,33 @@ def _load_perspective() -> None:
     )
 
 
+def _plan(search: ExactSearch, bounds: Bounds, ridges: Floats) -> Plan:
+    options = search.options._replace(n_jobs=1, verbose=0)
+    in_fold = partial(_search_fold, bounds, options, ridges, search.deadline)
+    return Plan(in_fold, search.design.family.is_least_squares, search.deadline)
+
+
 def _search_fold(
-    bounds: Bounds, options: ExactOptions, ridges: Floats, fold: Fold, deadline: float
+    bounds: Bounds,
+    options: ExactOptions,
+    ridges: Floats,
+    last_deadline: float,
+    fold: Fold,
+    deadline: float,
 ) -> Candidates:
     """Go from the largest ridge, which is the easiest, and hand its working set to the next."""
+    last_deadline = min(last_deadline, deadline + _OVERTIME * options.seconds)
     design, parts = fold.problem, []
     assert isinstance(design, Design)
     working = working_set_for(design) if ridges[0] else None
+    if working is not None:  # so that scoring does not copy the rows to reduce them
+        fold.problem = working.whitened.unreduced
     for i, ridge in enumerate(ridges):
         share = time.time() + (deadline - time.time()) / (len(ridges) - i)
-        parts.append(search_for(design, Sizes(), options, ridge, working, share).candidates(bounds))
+        search = search_for(design, Sizes(), options, ridge, working, share, is_fold=True)
+        parts.append(search.candidates(bounds, last_deadline))
+    if len(parts) == 1:
+        return parts[0]
     sizes = np.concatenate([part.keys for part in parts])
     places = np.arange(len(ridges)).repeat([len(part.keys) for part in parts])
     keys = sizes * len(ridges) + places
