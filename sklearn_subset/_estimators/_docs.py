@@ -138,7 +138,9 @@ _SECTIONS = {
     "alphas": """
         alphas : int or array-like, default=100
             The penalties, or their number. They then fall log-evenly from the largest useful one
-            to 1e-4 of it, or to 1e-2 of it if there are more columns than observations.""",
+            to 1e-4 of it, or to 1e-2 of it if there are more columns than observations. On a large
+            table, cross-validation ends once no later one can plausibly win. Listed ones are
+            all solved.""",
     "penalty": """
         l1_ratio : float, default=1.0
             The lasso's share of the penalty, above 0. The rest is a ridge: the elastic net.

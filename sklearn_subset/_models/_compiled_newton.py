@@ -73,7 +73,7 @@ def _horner(x: float, series: tuple[float, ...], at: int, total: float) -> float
 
 
 @inlined
-def _exp(x: float) -> float:
+def quick_exp(x: float) -> float:
     x = min(max(x, -_HIGHEST), _HIGHEST)
     twos = np.floor(x * (1 / _LOG_2) + 0.5)
     rest = x - twos * _LOG_2
@@ -98,7 +98,7 @@ def evaluate(loss: Canonical, work: Workspace) -> float:
     eta, curvature, downward, own = rows[TRIAL], rows[CURVATURE], rows[DOWNWARD], rows[LOSS]
     if loss.is_logistic:
         for i in range(len(eta)):
-            own[i] = _exp(-abs(eta[i]))
+            own[i] = quick_exp(-abs(eta[i]))
         for i in range(len(eta)):
             likelier = 1 / (1 + own[i])
             curvature[i] = scale[i] * own[i] * likelier * likelier
@@ -107,7 +107,7 @@ def evaluate(loss: Canonical, work: Workspace) -> float:
             own[i] = scale[i] * (max(eta[i], 0.0) + _log1p(own[i]))
     else:
         for i in range(len(eta)):
-            own[i] = scale[i] * _exp(eta[i])
+            own[i] = scale[i] * quick_exp(eta[i])
         for i in range(len(eta)):
             curvature[i], downward[i] = own[i], 1.0
     total, score = 0.0, rows[SCORE]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._families._loss import Canonical, Loss
 from ..._jit import helper, kernel
-from ..._models._compiled_newton import TRIAL, Workspace, _exp, evaluate, make_workspace
+from ..._models._compiled_newton import TRIAL, Workspace, evaluate, make_workspace, quick_exp
 from ..._typing import Floats
 
 UNKNOWN, LINEAR, LOGISTIC, EXPONENTIAL = range(4)
@@ -43,7 +43,7 @@ def find_score(formula: Formula, eta: Floats, out: Floats) -> None:
         return
     sign = formula.sign
     for i in range(len(eta)):
-        out[i] = _exp(offset[i] + sign * eta[i])
+        out[i] = quick_exp(offset[i] + sign * eta[i])
     if formula.kind == LOGISTIC:
         for i in range(len(eta)):
             out[i] /= 1 + out[i]
