@@ -50,6 +50,7 @@ GRAM_DIAGONAL, INVERSE_DIAGONAL, SCORES, RANKED, GRADIENT, STEEP, SHALLOW, N_SCR
 # The relaxation is tried while it has credit. Each node adds 1, so it is never given up for good.
 START_CREDIT, _MAX_CREDIT, _REWARD, _FINE = 500, 5000, 40, 30
 _SWEEPS = 3
+_WORK_PER_OFFER = 300
 _HASH_FACTOR, _HASH_PRIME = 1_000_003, 2**31 - 1  # their product cannot overflow
 _SCAN_NOISE = 1e-7  # the error of a loss without H, as a share of the least that can be trusted
 
@@ -279,6 +280,7 @@ def _report(
             model[problem.term[column]] = True
             n_coefs += fates[column] == FREE
     _offer(pool, model, n_coefs, loss)
+    stack.cursor[WORK] += _WORK_PER_OFFER
 
 
 @helper

@@ -166,7 +166,7 @@ class Prover:
             models[row], proven[row] = winner.model, False
             prices[row] = goal.row_prices(winner.loss, winner.n_coefs)
 
-        fits = self.model.fit_all(models)
+        fits = self._refit(models)
         misled = sizes[:0]
         if not (self.model.has_updates and self.squares.reduced.gram is not None):
             has_rivals = (sizes > terms.n_forced) & (sizes < len(terms))
@@ -191,6 +191,14 @@ class Prover:
         refitted = goal.prices(goal.loss(self._least_deviance(fits)), fits.n_coefs)
         refitted = Prices(*goal.pool.size_prices)(refitted, fits.sizes)
         return bool((refitted <= prices * (1 + MODEL_TIE)).all())
+
+    def _refit(self, models: Mask) -> Fits:
+        """Each fit is an update of the last, so many are taken in the order of a Gray code."""
+        if self._goal.n_best == 1:
+            return self.model.fit_all(models)
+        codes = np.packbits(np.logical_xor.accumulate(models, axis=1), axis=1)
+        order = np.lexsort(codes.T[::-1])
+        return self.model.fit_all(models[order]).take(order.argsort())
 
     def _least_deviance(self, fits: Fits) -> Floats:
         """Return the least that the search may have found for some refits, without being misled."""
