@@ -29,6 +29,12 @@ def helper(function: Callable[..., Any]) -> Any:
     return njit(**_OPTIONS, **options)(function)
 
 
+def merged(function: Callable[..., Any]) -> Any:
+    """Compile a helper that LLVM merges into its callers. A call copies every field of a tuple."""
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
+    return njit(**_OPTIONS, **options)(function)
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a helper into each loop that calls it, so that the loop can vectorise."""
     return njit(inline="always", **_OPTIONS)(function)

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._jit import helper, kernel
+from ..._jit import helper, kernel, merged
 from ..._tolerances import EXACT_FIT_SLACK, MIN_VOLUME, MODEL_TIE, PROOF_SLACK
 from ..._typing import Floats, Ints, Mask
-from ._simd import subtract_multiple
+from ._simd import count_above, subtract_multiple
 
 # How `search` ends. It is stuck at a subset that is too ill-conditioned for it.
 FINISHED, PAUSED, STUCK = range(3)
@@ -35,21 +35,25 @@ NEWCOMER = 0  # the seat of the model on offer. It is in no row, so it also ends
 SCALE, SHIFT = range(2)  # the rows of a table of prices: price = loss * scale + shift
 
 FREE, FIXED, DROPPED = range(3)  # the values of Stack.fates
-# The rows of Stack.vectors: c, b, the square root of D, and the relaxed fit.
-XY, COEF, ROOT, RELAXED, N_VECTORS = range(5)
-# The entries of Stack.counts: m, the fixed terms and their columns, and the place of H.
-N_FREE, SLOT, N_FIXED, INVERSE, N_COUNTS = range(5)
-# The entries of Stack.sums. The volume is the Gram determinant of the columns fixed here.
-RSS_FIXED, RSS_ALL, VOLUME, N_SUMS = range(4)
+# The rows of Stack.vectors: c, b, the square root of D, the relaxed fit v, and c - A v.
+XY, COEF, ROOT, RELAXED, GRADIENT, N_VECTORS = range(6)
+# The entries of Stack.counts: m, the fixed terms and their columns, the place of H, and m when D
+# was last found.
+N_FREE, SLOT, N_FIXED, INVERSE, FITTED_AT, N_COUNTS = range(6)
+# The entries of Stack.sums. The volume is the Gram determinant of the columns fixed here. The
+# toll is the relaxation's price for a column, or 0 before it has one.
+RSS_FIXED, RSS_ALL, VOLUME, TOLL, N_SUMS = range(5)
 # The entries of Stack.cursor. The culprit is the root's column at which the search is stuck.
 LEVEL, CULPRIT, CREDIT, WORK, N_CURSORS = range(5)
 # The rows of Stack.scratch: the diagonals of A and H; the scores of the perspective bound, and
-# those in order; and the gradient and the two step sizes of the relaxation's descent.
-GRAM_DIAGONAL, INVERSE_DIAGONAL, SCORES, RANKED, GRADIENT, STEEP, SHALLOW, N_SCRATCH = range(8)
+# those in order; and the two step sizes of the relaxation's descent.
+GRAM_DIAGONAL, INVERSE_DIAGONAL, SCORES, RANKED, STEEP, SHALLOW, N_SCRATCH = range(7)
 
 # The relaxation is tried while it has credit. Each node adds 1, so it is never given up for good.
-START_CREDIT, _MAX_CREDIT, _REWARD, _FINE = 500, 5000, 40, 30
-_SWEEPS = 3
+START_CREDIT, _MAX_CREDIT, _REWARD, _FINE = 500, 5000, 40, 20
+_SWEEPS = 4
+_DIAGONAL_MARGIN = 1e-3  # the share of D that is given up, to allow for rounding
+_TINY = 1e-300  # keeps a divisor from being 0
 _WORK_PER_OFFER = 300
 _HASH_FACTOR, _HASH_PRIME = 1_000_003, 2**31 - 1  # their product cannot overflow
 _SCAN_NOISE = 1e-7  # the error of a loss without H, as a share of the least that can be trusted
@@ -92,7 +96,7 @@ class Subproblem(NamedTuple):
 class Stack(NamedTuple):
     """The open nodes, by level. Free columns take the first places, and rows are padded to w."""
 
-    grams: Floats  # (depth, m, w)
+    grams: Floats  # (depth + 1, m, w): the one above the top node's is scratch
     inverses: Floats  # (depth, m, w), by counts[level, INVERSE]: a child takes its parent's
     vectors: Floats  # (depth, N_VECTORS, w)
     columns: Ints  # (depth, m): the root's column in each place
@@ -283,7 +287,7 @@ def _report(
     stack.cursor[WORK] += _WORK_PER_OFFER
 
 
-@helper
+@merged
 def _scan(problem: Subproblem, stack: Stack, pool: Pool, slot: int, grow: bool, count: int) -> bool:
     """Try every way to add `count` columns to the fixed ones (`grow`), or to drop them from all.
 
@@ -326,13 +330,19 @@ def _scan(problem: Subproblem, stack: Stack, pool: Pool, slot: int, grow: bool, 
     return True
 
 
-@helper
+@merged
 def _copy(target: Floats, source: Floats, length: int) -> None:
     for i in range(length):
         target[i] = source[i]
 
 
-@helper
+@merged
+def _copy_row(target: Floats, source: Floats, length: int) -> None:
+    """Copy between padded rows of finite values, which is faster than `_copy`."""
+    subtract_multiple(target, source, 0.0, source, length)
+
+
+@merged
 def _live_range(bounds: Floats, limits: Floats, low: int, high: int) -> tuple[int, int]:
     while low <= high and bounds[high] >= limits[high]:
         high -= 1
@@ -362,15 +372,12 @@ def _score_terms(problem: Subproblem, stack: Stack, surcharge: float) -> int:
     return n_terms
 
 
-@helper
+@merged
 def _raise_bounds(
-    problem: Subproblem, stack: Stack, prices: Floats, steps: Pair, base: float, low: int, high: int
+    problem: Subproblem, stack: Stack, pool: Pool, base: float, low: int, high: int
 ) -> None:
-    """Raise the bound for k more terms to the price of `base` less the k largest scores.
-
-    It takes only two of the pool's fields, since a call copies every field of its arguments.
-    """
-    level = stack.cursor[LEVEL]
+    """Raise the bound for k more terms to the price of `base` less the k largest scores."""
+    level, prices, steps = stack.cursor[LEVEL], pool.prices, pool.least_steps
     m, slot, n_fixed = (
         stack.counts[level, N_FREE],
         stack.counts[level, SLOT],
@@ -382,10 +389,7 @@ def _raise_bounds(
     for i in range(m):
         ranked[i] = np.inf
     for i in range(m):  # counting ranks vectorises, and beats a sort at these lengths
-        score, rank = scores[i], 0
-        for j in range(m):
-            rank += scores[j] > score
-        ranked[rank] = score
+        ranked[count_above(scores, scores[i], m)] = scores[i]
     score = np.inf
     for k in range(1, high - slot + 1):
         score = ranked[k - 1] = min(ranked[k - 1], score)  # tied scores share a rank, leaving a gap
@@ -395,7 +399,35 @@ def _raise_bounds(
             bounds[slot + k] = bound
 
 
-@helper
+@merged
+def _fit_diagonal(stack: Stack) -> None:
+    """Find a large D for this node: factorise inverse(D) - H, and choose each pivot on the way."""
+    level, scratch = stack.cursor[LEVEL], stack.scratch
+    m, inverse = stack.counts[level, N_FREE], stack.inverses[stack.counts[level, INVERSE]]
+    vectors, rest, weights = stack.vectors[level], stack.grams[level + 1], scratch[SCORES]
+    total = _TINY
+    for i in range(m):
+        _copy_row(rest[i], inverse[i], i + 1)
+        cost = vectors[COEF, i] ** 2 / scratch[INVERSE_DIAGONAL, i]
+        weights[i] = cost + 0.5 * vectors[XY, i] ** 2 / scratch[GRAM_DIAGONAL, i]
+        total += weights[i]
+    for i in range(m):  # the columns that matter more get more of D
+        weights[i] = (0.1 + m * weights[i] / total) / scratch[INVERSE_DIAGONAL, i]
+    for last in range(m - 1, -1, -1):
+        row, burden = rest[last], 0.0
+        for i in range(last):
+            burden += weights[i] * row[i] * row[i]
+        caution = 2 + 0.4 * np.sqrt(last)  # for what this step adds to the later ones' burden
+        pivot = np.sqrt(caution * burden / weights[last]) + _DIAGONAL_MARGIN * row[last]
+        vectors[ROOT, last] = np.sqrt((1 - _DIAGONAL_MARGIN) / (row[last] + pivot))
+        scale = -1.0 / pivot
+        for i in range(last):
+            subtract_multiple(rest[i], rest[i], row[i] * scale, row, i + 1)
+    stack.counts[level, FITTED_AT] = m
+    stack.cursor[WORK] += m * m * m // 16
+
+
+@merged
 def _relax(stack: Stack, count: int, toll: float) -> float:
     """Improve the perspective relaxation for `count` more columns by coordinate descent.
 
@@ -404,27 +436,24 @@ def _relax(stack: Stack, count: int, toll: float) -> float:
     """
     level = stack.cursor[LEVEL]
     m, gram, vectors = stack.counts[level, N_FREE], stack.grams[level], stack.vectors[level]
-    xy, root, point = vectors[XY], vectors[ROOT], vectors[RELAXED]
+    xy, root, point, gradient = vectors[XY], vectors[ROOT], vectors[RELAXED], vectors[GRADIENT]
     diagonal, scores = stack.scratch[GRAM_DIAGONAL], stack.scratch[SCORES]
-    gradient, steep, shallow = stack.scratch[GRADIENT], stack.scratch[STEEP], stack.scratch[SHALLOW]
-    _copy(gradient, xy, len(xy))
+    steep, shallow = stack.scratch[STEEP], stack.scratch[SHALLOW]
     for i in range(m):
         steep[i], shallow[i] = 1.0 / (diagonal[i] - root[i] * root[i]), 1.0 / diagonal[i]
-    for i in range(m):
-        if point[i]:
-            subtract_multiple(gradient, gradient, point[i], gram[i], m)
     for _ in range(_SWEEPS):
-        threshold, used = np.sqrt(toll), 0.0
+        threshold, used = np.sqrt(toll + _TINY), 0.0
         for i in range(m):
             pull = gradient[i] + diagonal[i] * point[i]
-            excess = max(abs(pull) - threshold * root[i], 0.0)
-            length = min(excess * steep[i], abs(pull) * shallow[i])
-            used += min(length * root[i], threshold)
-            step = np.copysign(length, pull) - point[i]
-            if step:
-                point[i] += step
-                subtract_multiple(gradient, gradient, step, gram[i], m)
+            excess = abs(pull) - threshold * root[i]
+            if (excess > 0) | (point[i] != 0):  # known early, so a wrong guess costs less
+                length = min(max(excess, 0.0) * steep[i], abs(pull) * shallow[i])
+                used += min(length * root[i], threshold)
+                moved = np.copysign(length, pull)
+                subtract_multiple(gradient, gradient, moved - point[i], gram[i], m)
+                point[i] = moved
         toll *= np.sqrt((used / threshold + 1) / (count + 1))
+    stack.sums[level, TOLL] = toll
     base = stack.sums[level, RSS_FIXED]
     for i in range(m):
         scaled = root[i] * point[i]
@@ -433,7 +462,7 @@ def _relax(stack: Stack, count: int, toll: float) -> float:
     return base
 
 
-@helper
+@merged
 def _choose_branch(problem: Subproblem, stack: Stack) -> int:
     """Return the place of the column, or of the term, whose fate matters most."""
     level = stack.cursor[LEVEL]
@@ -443,8 +472,10 @@ def _choose_branch(problem: Subproblem, stack: Stack) -> int:
     for i in range(m):
         merit = vectors[XY, i] ** 2 / max(scratch[GRAM_DIAGONAL, i], MIN_VOLUME * MIN_VOLUME)
         if problem.has_inverse:
-            cost = vectors[COEF, i] ** 2 / scratch[INVERSE_DIAGONAL, i]
-            merit = cost + 0.2 * merit + 0.1 * vectors[COEF, i] * vectors[XY, i]
+            coef, relaxed = vectors[COEF, i], vectors[RELAXED, i]
+            cost = coef * coef / scratch[INVERSE_DIAGONAL, i]
+            share = (0.2 * coef + relaxed) * vectors[XY, i]
+            merit = cost + 0.3 * merit + share + 0.7 * relaxed**2 * scratch[GRAM_DIAGONAL, i]
         merits[i] = merit
     if problem.has_ties:
         for i in range(m):
@@ -460,7 +491,7 @@ def _choose_branch(problem: Subproblem, stack: Stack) -> int:
     return branch
 
 
-@helper
+@merged
 def _examine(problem: Subproblem, stack: Stack, pool: Pool) -> int:
     """Close what slots can be closed. Return the place to branch on, _CLOSED or _UNRANKABLE."""
     level, cursor = stack.cursor[LEVEL], stack.cursor
@@ -483,11 +514,14 @@ def _examine(problem: Subproblem, stack: Stack, pool: Pool) -> int:
         scratch[INVERSE_DIAGONAL, i] = inverse[i, i] if problem.has_inverse else 1.0
     reach = 2 if last == first + m else 0  # a scan picks columns, so they must be whole terms
     if problem.has_inverse and high > first + reach:
+        # A new D pays once enough columns have gone, and sooner if many slots are live.
+        if (stack.counts[level, FITTED_AT] - m) * (high - low + 1) >= m:
+            _fit_diagonal(stack)
         base = stack.sums[level, RSS_ALL]
         for i in range(m):
             scratch[SCORES, i] = (vectors[COEF, i] * vectors[ROOT, i]) ** 2
             base += scratch[SCORES, i]
-        _raise_bounds(problem, stack, pool.prices, pool.least_steps, base, low, high)
+        _raise_bounds(problem, stack, pool, base, low, high)
         low, high = _live_range(bounds, limits, low, high)
     while low <= high:
         grow = low <= first + reach
@@ -499,23 +533,20 @@ def _examine(problem: Subproblem, stack: Stack, pool: Pool) -> int:
         low, high = _live_range(bounds, limits, low, high)
 
     cursor[CREDIT] += 1
-    if problem.has_inverse and cursor[CREDIT] > 0:
-        for quartile in (1, 3):
-            if low > high:
-                break
-            count = low + (high - low) * quartile // 4 - first
-            toll = abs(scratch[RANKED, count - 1]) * (3 if quartile == 1 else 1) + 1e-300
-            base = _relax(stack, count * m // (last - first), toll)
-            _raise_bounds(problem, stack, pool.prices, pool.least_steps, base, low, high)
-            width = high - low
-            low, high = _live_range(bounds, limits, low, high)
-            gain = width - (high - low)
-            cursor[CREDIT] = min(cursor[CREDIT] + (_REWARD if gain else -_FINE), _MAX_CREDIT)
-            cursor[WORK] += m * m
+    if problem.has_inverse and low <= high and cursor[CREDIT] > 0:
+        width = high - low
+        count = low + (width + 2) // 5 - first  # the small sizes are the hardest to close
+        toll = stack.sums[level, TOLL] or 2 * abs(scratch[RANKED, count - 1])
+        base = _relax(stack, count * m // (last - first), toll)
+        _raise_bounds(problem, stack, pool, base, low, high)
+        low, high = _live_range(bounds, limits, low, high)
+        change = _REWARD if high - low < width else -_FINE
+        cursor[CREDIT] = min(cursor[CREDIT] + change, _MAX_CREDIT)
+        cursor[WORK] += m * m
     return _CLOSED if low > high else _choose_branch(problem, stack)
 
 
-@helper
+@merged
 def _move_last(matrix: Floats, j: int, last: int) -> None:
     for i in range(last + 1):
         matrix[j, i], matrix[last, i] = matrix[last, i], matrix[j, i]
@@ -523,14 +554,13 @@ def _move_last(matrix: Floats, j: int, last: int) -> None:
         matrix[i, j], matrix[i, last] = matrix[i, last], matrix[i, j]
 
 
-@helper
+@merged
 def _eliminate_last(matrix: Floats, out: Floats, vector: Floats, last: int) -> float:
     """Write the Schur complement of row `last` to `out`, and return its sum of squares."""
     pivots, scale, value = matrix[last], 1.0 / matrix[last, last], vector[last]
     for i in range(last):
-        factor = pivots[i] * scale
-        subtract_multiple(out[i], matrix[i], factor, pivots, last)
-        vector[i] -= factor * value
+        subtract_multiple(out[i], matrix[i], pivots[i] * scale, pivots, last)
+    subtract_multiple(vector, vector, value * scale, pivots, last)
     return value * value * scale
 
 
@@ -582,11 +612,12 @@ def search(problem: Subproblem, stack: Stack, pool: Pool, budget: int) -> int:
         if child > level:  # the child fixes the column and takes H; this level drops it
             for i in range(len(columns)):
                 stack.columns[child, i], stack.fates[child, i] = columns[i], stack.fates[level, i]
-            for row in range(vectors.shape[1]):
-                _copy(vectors[child, row], vectors[level, row], vectors.shape[2])
+            for row in range(N_VECTORS):
+                _copy_row(vectors[child, row], vectors[level, row], m)
             _copy(stack.bounds[child], bounds, len(bounds))
             _copy(sums[child], sums[level], sums.shape[1])
             counts[child, SLOT], counts[child, N_FIXED] = first, n_fixed
+            counts[child, FITTED_AT] = counts[level, FITTED_AT]
             spare = counts[child, INVERSE]
             counts[child, INVERSE], counts[level, INVERSE] = counts[level, INVERSE], spare
         if may_drop:
@@ -599,6 +630,8 @@ def search(problem: Subproblem, stack: Stack, pool: Pool, budget: int) -> int:
                 own = stack.inverses[counts[level, INVERSE]]
                 _eliminate_last(inverse, own, vectors[level, COEF], last)
                 sums[level, RSS_ALL] = rss_dropped
+                gradient, pivots = vectors[level, GRADIENT], stack.grams[level, last]
+                subtract_multiple(gradient, gradient, -vectors[level, RELAXED, last], pivots, last)
                 for k in range(n_slots):
                     bound = _price(pool.prices, rss_dropped, n_fixed + k)
                     if bound > bounds[first + k]:
@@ -609,6 +642,8 @@ def search(problem: Subproblem, stack: Stack, pool: Pool, budget: int) -> int:
                 for other in range(len(columns)):
                     if problem.needs[column, other]:
                         stack.fates[child, other] = FIXED
+            gradient, pivots = vectors[child, GRADIENT], stack.grams[level, last]
+            subtract_multiple(gradient, gradient, gradient[last] / pivots[last], pivots, last)
             gain = _eliminate_last(stack.grams[level], stack.grams[child], vectors[child, XY], last)
             sums[child, RSS_FIXED] -= gain
             sums[child, VOLUME] = volume

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._models._least_squares import LeastSquares
 from ..._tolerances import MAX_KERNEL_MAGNIFICATION, MIN_VOLUME
-from ..._typing import Floats, Ints
+from ..._typing import Ints
 from . import _branching as kernel
 from ._branching import Pool, Stack, Subproblem
 from ._node import Node
@@ -41,7 +41,7 @@ class KernelRun:
 
     @property
     def is_stale(self) -> bool:
-        """Whether it pays to restart each open node, which gives it a tighter diagonal D."""
+        """Whether it pays to restart each open node, which gives it fresh factors."""
         restart = (self.stack.cursor[kernel.LEVEL] + 1) * (300_000 + len(self.problem.term) ** 3)
         return self.problem.has_inverse and self._work > 5 * restart
 
@@ -117,7 +117,7 @@ class Launcher:
         small, large, m = self.small, self.large, len(columns)
         depth = min(n_more + 1, max(_STACK_VALUES // (2 * m * m), 4))
         stack = Stack(
-            grams=padded_stack(depth, m, m),
+            grams=padded_stack(depth + 1, m, m),
             inverses=padded_stack(depth, m * has_inverse, m),
             vectors=padded_stack(depth, kernel.N_VECTORS, m),
             columns=np.empty((depth, m), dtype=np.int64),
@@ -134,18 +134,20 @@ class Launcher:
         stack.vectors[0, kernel.XY, :m] = small.state.value[columns] * (y_length / length)
         if has_inverse:
             root = large.loadings(columns) * length
-            inverse = stack.inverses[0, :, :m] = root.T @ root
+            stack.inverses[0, :, :m] = root.T @ root
             stack.vectors[0, kernel.COEF, :m] = large.state.value[columns] * (y_length * length)
-            stack.vectors[0, kernel.ROOT, :m] = _diagonal_below(inverse) ** 0.5
+            stack.vectors[0, kernel.GRADIENT] = stack.vectors[0, kernel.XY]
         stack.columns[0], stack.bounds[0] = np.arange(m), node.bounds
         counts, sums = stack.counts[0], stack.sums[0]
         counts[kernel.N_FREE] = m
+        counts[kernel.FITTED_AT] = 2 * m  # so long ago that the root finds a D
         counts[kernel.SLOT] = np.count_nonzero(node.fixed)
         counts[kernel.N_FIXED] = small.n_coefs
         stack.counts[:, kernel.INVERSE] = np.arange(depth)
         sums[kernel.RSS_FIXED] = small.deviance
         sums[kernel.RSS_ALL] = large.deviance if has_inverse else 0.0
         sums[kernel.VOLUME] = 1.0
+        sums[kernel.TOLL] = 0.0
         stack.cursor[kernel.CREDIT] = kernel.START_CREDIT
 
         owners = self.terms.term_of_column[columns]
@@ -159,13 +161,3 @@ class Launcher:
             has_inverse=has_inverse,
         )
         return KernelRun(problem, stack)
-
-
-def _diagonal_below(inverse: Floats) -> Floats:
-    """Return a large diagonal D for which A - D is positive definite, given the inverse of A."""
-    variance = inverse.diagonal()
-    # Columns that are tangled with many others give way, which leaves more for the rest.
-    tangle = (inverse * inverse) @ (1 / variance) / variance
-    weight = 1 / (variance * (np.sqrt(np.maximum(tangle - 1, 0)) + 0.5))
-    root = np.sqrt(weight)
-    return weight * (0.999 / np.linalg.eigvalsh(inverse * root * root[:, None])[-1])
