@@ -1,9 +1,11 @@
 """The compiler options of every kernel."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from numba import njit
+from numba import njit, version_info
+from numba.core.compiler import Compiler
 
 # "reassoc" lets sums vectorise. Unlike fastmath=True, these two keep NaN and infinity.
 # Kernels allocate nothing, so reference counting (_nrt) would only slow them down.
@@ -13,6 +15,33 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+
+
+class _LinkOnly(Compiler):
+    """Leaves a helper's optimisation and machine code to the kernels that it is linked into.
+
+    Numba would do both for the helper alone, and again for each function on the way to a kernel.
+    """
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        library = self.state.targetctx.codegen().create_library(func.__qualname__)
+        library._optimize_final_module = partial(_set_aside, library)  # noqa: SLF001
+        self.state.library = library
+        return super().compile_extra(func)
+
+
+def _set_aside(library: Any) -> None:
+    """Keep a copy of a library's code for its callers, and have LLVM emit none of it here."""
+    library._finalized = True  # noqa: SLF001
+    library._get_module_for_linking()  # noqa: SLF001
+    for function in library._final_module.functions:  # noqa: SLF001
+        if not function.is_declaration:
+            function.linkage = "available_externally"
+
+
+_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
+if version_info[:2] <= (0, 68):  # it uses private names, so only the versions known to have them
+    _HELPER_OPTIONS["pipeline_class"] = _LinkOnly
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -25,14 +54,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True}
-    return njit(**_OPTIONS, **options)(function)
+    return njit(**_HELPER_OPTIONS)(function)
 
 
 def merged(function: Callable[..., Any]) -> Any:
     """Compile a helper that LLVM merges into its callers. A call copies every field of a tuple."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "forceinline": True}
-    return njit(**_OPTIONS, **options)(function)
+    return njit(**_HELPER_OPTIONS | {"forceinline": True})(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
