@@ -1,5 +1,6 @@
 """Reading the columns of a pandas, polars or pyarrow frame, or of a matrix, as variables."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -19,6 +20,7 @@ from ._variables import GAP, Labels, Numbers, SparseNumbers, Variable
 Series = narwhals.Series[Any]
 
 _MIN_TOTALLED_ROWS = 5
+_PANDAS_TEXT = ("object", "str", "string")
 _UNNAMED = re.compile(r"Unnamed: \d+|_duplicated_\d+|")
 
 
@@ -27,12 +29,10 @@ def as_one_matrix(table: Frame | Matrix) -> Matrix | None:
     if not isinstance(table, nw.DataFrame):
         return table
     if table.implementation.is_pandas():  # narwhals would look inside each column of objects
-        are_numbers = (
-            isinstance(t, np.dtype) and t.kind in "fiu" for t in table.to_native().dtypes
-        )
-    else:
-        are_numbers = (dtype.is_float() or dtype.is_integer() for dtype in table.schema.values())
-    if not all(are_numbers):
+        native = table.to_native()
+        are_numbers = (isinstance(t, np.dtype) and t.kind in "fiu" for t in native.dtypes.tolist())
+        return native.to_numpy() if all(are_numbers) else None
+    if not all(dtype.is_float() or dtype.is_integer() for dtype in table.schema.values()):
         return None
     numbers = table.to_numpy()
     return numbers if numbers.dtype.kind in "fiu" else None
@@ -44,14 +44,10 @@ def read_variables(
     """Read columns for a fit, and refuse those that are neither numbers nor a factor."""
     if not isinstance(table, nw.DataFrame):
         return _matrix_columns(table, positions)
-    variables: list[Variable] = []
-    for column in _frame_columns(table, positions):
-        dtype = column.dtype
-        numbers = _read_numbers(column, dtype)
-        variables.append(
-            _read_factor(column, dtype, markers_are_gaps) if numbers is None else numbers
-        )
-    return variables
+    names, natives = table.columns, [None] * table.shape[1]
+    if table.implementation.is_pandas():  # this is faster than looking up each name
+        natives = [column for _, column in table.to_native().items()]
+    return [_read_column(table, names[j], natives[j], markers_are_gaps) for j in positions]
 
 
 def reread_variables(
@@ -62,18 +58,8 @@ def reread_variables(
         if any(are_factors):
             raise ValueError("The model was fitted on a frame with factors, so X must be a frame.")
         return _matrix_columns(table, positions)
-    variables: list[Variable] = []
-    for column, is_factor in zip(_frame_columns(table, positions), are_factors, strict=True):
-        variable = (
-            read_labels(column.to_list()) if is_factor else _read_numbers(column, column.dtype)
-        )
-        if variable is None:
-            raise ValueError(
-                f"Column {column.name!r} held numbers in fit, but now has type {column.dtype}; "
-                f"one value is {column.drop_nulls()[0]!r}. Convert it to numbers."
-            )
-        variables.append(variable)
-    return variables
+    names, kinds = table.columns, zip(positions, are_factors, strict=True)
+    return [_reread_column(table, names[position], is_factor) for position, is_factor in kinds]
 
 
 def read_labels(values: list[Any], order: list[Any] | None = None) -> Labels:
@@ -141,7 +127,9 @@ def refuse_total_row(table: Frame | Matrix, y: np.ndarray) -> None:
 
 
 def _ends_in_total(values: np.ndarray) -> bool:
-    last, total = float(values[-1]), float(np.nansum(values[:-1], dtype=np.float64))
+    last, total = float(values[-1]), float(values[:-1].sum(dtype=np.float64))
+    if math.isnan(total):
+        total = float(np.nansum(values[:-1], dtype=np.float64))
     has_parts = bool(np.count_nonzero(values) > _MIN_TOTALLED_ROWS)
     return has_parts and abs(last - total) < 1e-4 * abs(total)
 
@@ -151,9 +139,43 @@ class _Codes(dict[Any, int]):
         return GAP
 
 
-def _frame_columns(frame: Frame, positions: Iterable[int]) -> list[Series]:
-    names = frame.columns
-    return [_plain(frame.get_column(names[position])) for position in positions]
+def _read_column(frame: Frame, name: Any, native: Any, markers_are_gaps: bool) -> Variable:
+    cells = None if native is None else _simple_cells(native)
+    if isinstance(cells, Numbers):
+        return cells
+    if cells is not None:
+        return _read_text(name, cells, markers_are_gaps)
+    column = _plain(frame.get_column(name))
+    dtype = column.dtype
+    numbers = _read_numbers(column, dtype)
+    return _read_factor(column, dtype, markers_are_gaps) if numbers is None else numbers
+
+
+def _reread_column(frame: Frame, name: Any, is_factor: bool) -> Variable:
+    cells = _simple_cells(frame.to_native()[name]) if frame.implementation.is_pandas() else None
+    if isinstance(cells, Numbers) and not is_factor:
+        return cells
+    if isinstance(cells, list) and is_factor:
+        return read_labels(cells)
+    column = _plain(frame.get_column(name))
+    variable = read_labels(column.to_list()) if is_factor else _read_numbers(column, column.dtype)
+    if variable is None:
+        raise ValueError(
+            f"Column {column.name!r} held numbers in fit, but now has type {column.dtype}; "
+            f"one value is {column.drop_nulls()[0]!r}. Convert it to numbers."
+        )
+    return variable
+
+
+def _simple_cells(column: Any) -> Numbers | list[Any] | None:
+    """Return a pandas column of plain numbers or of text, which narwhals is slow to recognise."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        return Numbers(column.values.astype(np.float64, copy=False))
+    if dtype.name not in _PANDAS_TEXT:
+        return None
+    cells = np.asarray(column.values).tolist()
+    return cells if cells and isinstance(cells[0], str) else None
 
 
 def _plain(column: Series) -> Series:
@@ -209,15 +231,19 @@ def _read_factor(column: Series, dtype: Any, markers_are_gaps: bool) -> Labels:
             f"Column {column.name!r} has type {dtype}; one value is {values[0]!r}. Convert it to "
             "numbers (a date to days since a start, say) or to a categorical type, or exclude it."
         )
+    return _read_text(column.name, values, markers_are_gaps)
+
+
+def _read_text(name: Any, values: list[Any], markers_are_gaps: bool) -> Labels:
     counts = Counter(values)
     for value in list(counts):
         if is_null(value) or not label_of(value):
             del counts[value]
     markers = [value for value in counts if is_marker(label_of(value))]
     if not (markers and markers_are_gaps):
-        check_text(str(column.name), counts, values)
+        check_text(str(name), counts, values)
         return read_labels(values)
     for marker in markers:
         del counts[marker]
-    check_text(str(column.name), counts, values)
+    check_text(str(name), counts, values)
     return read_labels(values, sorted(map(label_of, counts)))

@@ -25,6 +25,8 @@ def rows_to_fit(
 ) -> Mask | None:
     """Mark the rows to fit on, or return None if that is all of them."""
     refuse_infinity(variables)
+    if not (len(y_gaps) or any(len(variable.gaps) for variable in variables.values())):
+        return None
     is_kept = np.ones(table.shape[0], dtype=bool)
     if missing in ("error", PASS):
         is_empty = empty_rows(table, y_gaps)
