@@ -13,11 +13,8 @@ def is_integer(value: Any) -> bool:
 
 
 def is_number(value: Any) -> bool:
-    return (
-        isinstance(value, float | int | Real)
-        and not isinstance(value, bool)
-        and not math.isnan(value)
-    )
+    is_real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    return is_real and not math.isnan(value)
 
 
 def check_integer(name: str, value: Any, low: int = 0, *, optional: bool = False) -> None:
@@ -57,6 +54,9 @@ def check_verbose(value: Any) -> None:
 
 def falling(name: str, values: Any, high: float = np.inf) -> np.ndarray:
     """Check a number or a list of them, and return the distinct ones from the largest."""
+    if is_number(values):
+        check_number(name, values, high)
+        return np.array([values], dtype=np.float64)
     if (
         isinstance(values, np.ndarray)
         and values.dtype.kind == "f"

@@ -18,8 +18,9 @@ _STEEPEST = 1e80
 
 
 def is_criterion(value: Any) -> bool:
-    is_penalty = is_number(value) and 0 <= value < math.inf
-    return is_penalty or (isinstance(value, str) and value in CRITERIA)
+    if isinstance(value, str):
+        return value in CRITERIA
+    return is_number(value) and 0 <= value < math.inf
 
 
 def check_criterion(value: Any, extras: tuple[str, ...] = ()) -> None:

@@ -1,5 +1,6 @@
 """Opening any accepted X, and taking its rows and columns as they are."""
 
+import math
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -74,9 +75,9 @@ def is_finite(matrix: Matrix) -> bool:
     """Whether a matrix in memory surely has no NaN or infinity. A sum needs no copy of it."""
     if matrix.dtype.kind != "f":
         return True
-    with np.errstate(all="ignore"):
-        total = matrix.data.sum() if sparse.issparse(matrix) else np.einsum("ij->", matrix)
-    return bool(np.isfinite(total))
+    # Unlike sum, einsum does not warn of overflow.
+    total = np.einsum("i->", matrix.data) if sparse.issparse(matrix) else np.einsum("ij->", matrix)
+    return math.isfinite(total)
 
 
 def columns_not_finite(matrix: Matrix) -> Ints:

@@ -109,7 +109,6 @@ class Terms:
 
     def __post_init__(self) -> None:
         self.widths = np.bincount(self.term_of_column, minlength=len(self))
-        self.starts = np.concatenate([[0], self.widths.cumsum()])
         self.are_columns = len(self.columns) == len(self)  # no term is without a column
         self.have_hierarchy = len(self.children) > 0
         self.are_plain = self.are_columns and not self.have_hierarchy
@@ -117,6 +116,10 @@ class Terms:
 
     def __len__(self) -> int:
         return len(self.forced)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.append(0, self.widths.cumsum())
 
     def span(self, term: int | np.integer) -> slice:
         return slice(self.starts[term], self.starts[term + 1])
@@ -203,6 +206,8 @@ def read_hierarchy(lookup: Lookup, *hierarchies: Any) -> Ints:
 def find_candidates(n_effects: int, barred: list[int], pairs: Ints) -> Mask:
     """Mark the effects that are neither barred nor need one that is."""
     is_candidate = np.ones(n_effects, dtype=bool)
+    if not barred:
+        return is_candidate
     is_candidate[barred] = False
     is_candidate[pairs[~is_candidate[pairs[:, 1]], 0]] = False
     if not is_candidate.any():
@@ -214,18 +219,22 @@ def build_terms(
     lookup: Lookup, is_candidate: Mask, pairs: Ints, effect_of_column: Ints, include: Any
 ) -> Terms:
     """Group the candidate effects into terms."""
-    names = _group(lookup, is_candidate)
-    owners = names.term_of_effect[effect_of_column]
-    columns = owners.argsort(kind="stable")[np.count_nonzero(owners < 0) :]
+    n_terms = len(is_candidate)
+    if not lookup.groups and np.count_nonzero(is_candidate) == n_terms:  # each effect is a term
+        names = TermNames(lookup.names, np.arange(n_terms), {})
+        columns, owners = np.arange(len(effect_of_column)), effect_of_column
+    else:
+        names = _group(lookup, is_candidate)
+        n_terms, owners = names.term_of_effect.max() + 1, names.term_of_effect[effect_of_column]
+        columns = owners.argsort(kind="stable")[np.count_nonzero(owners < 0) :]
     if len(pairs):
         pairs = names.term_of_effect[pairs[is_candidate[pairs[:, 0]]]]
         pairs = _close(pairs[pairs[:, 0] != pairs[:, 1]], lambda term: names([term])[0])
 
     def terms_forcing(forced: Mask) -> Terms:
-        children, parents = pairs.T
-        return Terms(lookup, names, columns, owners[columns], children, parents, forced)
+        return Terms(lookup, names, columns, owners[columns], pairs[:, 0], pairs[:, 1], forced)
 
-    terms = terms_forcing(np.zeros(names.term_of_effect.max() + 1, dtype=bool))
+    terms = terms_forcing(np.zeros(n_terms, dtype=bool))
     if include is None:
         return terms
     return terms_forcing(terms.with_parents(terms.named("include", include)))

@@ -228,7 +228,11 @@ class SubsetEstimator(SelectorMixin, PathEstimator):
         """Set up the folds and their scorer. `raw` goes through any fitted `head` to be scored."""
         parameters = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         parameters["cv"] = None  # a generator of splits cannot be pickled
-        splitter = Splitter(listed_if_fixed(consumers.cv), routed.split, is_classifier(self))
+        if isinstance(problem, Design):  # which spares collecting the tags
+            has_classes = problem.family.is_classifier
+        else:
+            has_classes = is_classifier(self)
+        splitter = Splitter(listed_if_fixed(consumers.cv), routed.split, has_classes)
         stand_ins = partial(_stand_ins, type(self), parameters, head)
         scorer = Scorer(consumers.scoring, routed.score, stand_ins)
         if rows is not None:

@@ -12,6 +12,7 @@ from .._checks import (
     check_option,
     check_verbose,
     falling,
+    is_number,
 )
 from .._choice._choosers import Decision
 from .._criteria._criterion import check_criterion
@@ -126,7 +127,8 @@ class _BestSubset(SubsetPredictor):
 
     @property
     def _chooses_by_cv(self) -> bool:
-        return super()._chooses_by_cv or len(np.unique(self.ridge)) > 1
+        is_tuned = not is_number(self.ridge) and len(np.unique(self.ridge)) > 1
+        return super()._chooses_by_cv or is_tuned
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

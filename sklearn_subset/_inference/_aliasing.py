@@ -40,9 +40,10 @@ class Dependence:
     def aliasing(self, terms: Mask, columns: Ints) -> Aliasing | None:
         """Describe a model, given its independent columns. Return None if that is all of them."""
         design, scaling = self.design, self.squares.reduced.scaling
-        aliased = np.setdiff1d(terms[design.terms.term_of_column].nonzero()[0], columns)
-        if not len(aliased):
+        every_column = terms[design.terms.term_of_column].nonzero()[0]
+        if len(every_column) == len(columns):
             return None
+        aliased = np.setdiff1d(every_column, columns)
         slopes = self._regress(aliased, columns)
         slopes *= scaling.length[aliased] / scaling.length[columns, None]
         centres, own = scaling.centre[columns], scaling.centre[aliased]

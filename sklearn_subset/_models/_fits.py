@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -30,11 +30,12 @@ class Coefficients(NamedTuple):
     @classmethod
     def from_packed(cls, counts: Ints, columns: Ints, values: Floats) -> "Coefficients":
         """Unpack models that are stored one after another, `counts[i]` entries each."""
-        is_used = np.bincount(columns).astype(bool)
-        dense = np.zeros((len(counts), *values.shape[1:], np.count_nonzero(is_used)))
-        models, places = np.arange(len(counts)).repeat(counts), (is_used.cumsum() - 1)[columns]
-        dense[models, ..., places] = values
-        return cls(is_used.nonzero()[0], dense, np.zeros(dense.shape[:-1]))
+        tally = np.bincount(columns)
+        used = tally.nonzero()[0]
+        places = columns if len(used) == len(tally) else ((tally > 0).cumsum() - 1)[columns]
+        dense = np.zeros((len(counts), *values.shape[1:], len(used)))
+        dense[np.arange(len(counts)).repeat(counts), ..., places] = values
+        return cls(used, dense, np.zeros(dense.shape[:-1]))
 
     def take(self, rows: Ints | slice) -> "Coefficients":
         return Coefficients(self.columns, self.values[rows], self.intercepts[rows])
@@ -63,7 +64,7 @@ class Subsets:
     def __len__(self) -> int:
         return len(self.models)
 
-    @property
+    @cached_property
     def sizes(self) -> Ints:
         return self.models.sum(axis=1)
 

@@ -96,6 +96,8 @@ class Candidates:
 
     def _find_offset(self) -> int | None:
         offset = self.options.offset
+        if offset is None:
+            return None
         found = self._lookup.find("offset", offset) if np.ndim(offset) == 0 else None
         if found is None or len(found) > 1:
             raise ValueError("offset must be the name or position of one column of X.")

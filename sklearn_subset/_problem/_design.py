@@ -1,7 +1,8 @@
 """Coded rows with their terms and, for a linear model, their family."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -175,7 +176,13 @@ class Design(Problem):
 
     def _reduce(self, known: Products | None) -> Squares:
         rows = self.rows
-        n_distinct = cache(lambda enough: rows.count_distinct(enough, self.y))
+        counts: dict[int, int] = {}  # cheaper to set up than functools.cache
+
+        def n_distinct(enough: int) -> int:
+            if enough not in counts:
+                counts[enough] = rows.count_distinct(enough, self.y)
+            return counts[enough]
+
         reduced = reduce_rows(rows, self.fit_intercept, n_distinct, known)
         self.refuse_extreme_scales(reduced.scaling)
         enough = int(np.count_nonzero(reduced.scaling.varies[:-1])) + 2
@@ -185,15 +192,15 @@ class Design(Problem):
         return Squares(self.terms, reduced, self.fit_intercept, self.n_obs, count, self.y_eps)
 
     def refuse_extreme_scales(self, scaling: Scaling) -> None:
-        spread = scaling.length / np.sqrt(scaling.total_weight)
-        is_extreme = np.abs(np.log(spread)) > np.log(EXTREME)
-        if not scaling.varies.all():
+        spread = scaling.length / math.sqrt(scaling.total_weight)
+        is_extreme = np.abs(np.log(spread)) > math.log(EXTREME)
+        if np.count_nonzero(scaling.varies) < len(spread):
             # A column that seems constant and near 0 may only have squares that underflow.
             is_extreme &= scaling.varies
             suspects = (~scaling.varies & (np.abs(scaling.mean) < 1 / EXTREME)).nonzero()[0]
             peaks = self.rows.peaks(suspects)
             is_extreme[suspects] = (peaks > 0) & (peaks < 1 / EXTREME)
-        if is_extreme.any():
+        if np.count_nonzero(is_extreme):
             column, columns = is_extreme.argmax(), self.terms.columns
             name = (
                 "y" if column == len(columns) else repr(self.layout.coef_names()[columns[column]])

@@ -18,4 +18,4 @@ class ModelOptions(NamedTuple):
     @classmethod
     def of(cls, estimator: Any) -> "ModelOptions":
         """Collect those of an estimator's public attributes that it has."""
-        return cls(**{n: getattr(estimator, n) for n in cls._fields if hasattr(estimator, n)})
+        return cls._make([getattr(estimator, *field) for field in cls._field_defaults.items()])

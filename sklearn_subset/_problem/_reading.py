@@ -56,7 +56,7 @@ def read_design(
         family,
         bool(options.fit_intercept),
         classes,
-        max(float(np.finfo(problem.y.dtype).eps), EPS) if problem.y.dtype.kind == "f" else EPS,
+        _precision_of(problem.y.dtype),
     )
     design.check_response()
     if not family.is_least_squares:
@@ -136,6 +136,10 @@ def _read_lazy(X: Table, y: Any, weight: Any, options: ModelOptions, family: Fam
     layout.check_array(table)
     terms = candidates.terms(layout)
     return LeastSquaresDesign(table, y, weights, layout, terms, family, bool(options.fit_intercept))
+
+
+def _precision_of(dtype: np.dtype[Any]) -> float:
+    return float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else EPS
 
 
 def _check_offset(design: Design) -> None:

@@ -75,13 +75,14 @@ class Goal:
         self.wants_redundant_terms = False
         # By size: a price below which some model could not be certified.
         self.unsettled = np.full(max_size + 1, np.inf)
+        table = np.array(row_prices)
         self.pool = Pool(
             *_make_seating(self._n_terms, max_size, n_best, n_winners),
-            limits=np.full(max_size + 1, np.inf),
+            limits=self.unsettled.copy(),
             floor=float(self.loss(design.floor)),
             aim=BY_SIZE,
-            row_prices=np.array(row_prices),
-            prices=np.array(row_prices),
+            row_prices=table,
+            prices=table,
             least_steps=(0.0, 0.0),
             size_prices=np.array(Prices.free(max_size + 1)),
             margin=NO_MARGIN,
@@ -199,7 +200,7 @@ class Goal:
             size_prices=size_prices,
             margin=margin,
         )
-        if old.rows[:, LEADER].any():
+        if np.count_nonzero(old.rows[:, LEADER]):
             self.pool = self.pool._replace(**Seating.like(old)._asdict())
             self._reoffer(old)
 
@@ -227,7 +228,7 @@ def _make_seating(n_terms: int, max_size: int, n_best: int, n_winners: int) -> S
         capacities[:WINNERS] = n_models.clip(1, n_best)
         capacities[WINNERS] = min(n_models.clip(1, n_winners).sum(), n_winners)
     # Models are read back with a byte for each term.
-    n_seats, values_per_seat = capacities.sum(), n_terms // 8 + N_FIELDS + N_LINKS
+    n_seats, values_per_seat = float(capacities.sum()), n_terms // 8 + N_FIELDS + N_LINKS
     cure = "Lower max_models." if n_winners > n_best else f"{SMALLER_PATH} Or lower n_best."
     check_workspace(
         n_seats * values_per_seat, f"Keeping {n_seats:,.0f} models of {n_terms:,} terms", cure

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._data._terms import Terms
 from ..._models._least_squares import LeastSquares
 from ..._tolerances import MAX_KERNEL_MAGNIFICATION, MIN_VOLUME
-from ..._typing import Ints
+from ..._typing import Floats, Ints
 from . import _branching as kernel
 from ._branching import Pool, Stack, Subproblem
 from ._node import Node
-from ._simd import padded_stack
+from ._simd import padded_stacks
 
 MAX_KERNEL_COLUMNS = 1500
 # Without H there are no bounds, so the kernel only enumerates, and only this many more terms.
@@ -24,6 +25,23 @@ class Declined(NamedTuple):
     """The kernel cannot take a node."""
 
     obstacle: int | None = None  # the term to branch on first, if any stands in the way
+
+
+class _FixedFit(NamedTuple):
+    """The fit of a node's fixed terms. What it leaves of each free column is scaled to length 1."""
+
+    gram: Floats
+    xy: Floats
+    rss: float
+    n_coefs: int
+
+
+class _FullFit(NamedTuple):
+    """The fit with those free columns too."""
+
+    root: Floats  # root' root is the inverse of their `gram`
+    coefs: Floats
+    rss: float
 
 
 class KernelRun:
@@ -114,50 +132,63 @@ class Launcher:
         return Declined(int(owners[are_twins.argmax()])) if are_twins.any() else run
 
     def _start(self, node: Node, n_more: int, columns: Ints, has_inverse: bool) -> KernelRun:
-        small, large, m = self.small, self.large, len(columns)
-        depth = min(n_more + 1, max(_STACK_VALUES // (2 * m * m), 4))
-        stack = Stack(
-            grams=padded_stack(depth + 1, m, m),
-            inverses=padded_stack(depth, m * has_inverse, m),
-            vectors=padded_stack(depth, kernel.N_VECTORS, m),
-            columns=np.empty((depth, m), dtype=np.int64),
-            fates=np.full((depth, m), kernel.FREE),
-            counts=np.empty((depth, kernel.N_COUNTS), dtype=np.int64),
-            sums=np.empty((depth, kernel.N_SUMS)),
-            bounds=np.empty((depth, len(node.bounds))),
-            cursor=np.zeros(kernel.N_CURSORS, dtype=np.int64),
-            scratch=padded_stack(kernel.N_SCRATCH, m),
-            model=np.empty_like(node.fixed),
-        )
+        small, large = self.small, self.large
         length, y_length = np.sqrt(small.state.norm[columns]), math.sqrt(small.squares.rss_unit)
-        np.divide(small.residual_gram(columns), length * length[:, None], out=stack.grams[0, :, :m])
-        stack.vectors[0, kernel.XY, :m] = small.state.value[columns] * (y_length / length)
+        gram = small.residual_gram(columns) / (length * length[:, None])
+        xy = small.state.value[columns] * (y_length / length)
+        fixed, full = _FixedFit(gram, xy, small.deviance, small.n_coefs), None
         if has_inverse:
-            root = large.loadings(columns) * length
-            stack.inverses[0, :, :m] = root.T @ root
-            stack.vectors[0, kernel.COEF, :m] = large.state.value[columns] * (y_length * length)
-            stack.vectors[0, kernel.GRADIENT] = stack.vectors[0, kernel.XY]
-        stack.columns[0], stack.bounds[0] = np.arange(m), node.bounds
-        counts, sums = stack.counts[0], stack.sums[0]
-        counts[kernel.N_FREE] = m
-        counts[kernel.FITTED_AT] = 2 * m  # so long ago that the root finds a D
-        counts[kernel.SLOT] = np.count_nonzero(node.fixed)
-        counts[kernel.N_FIXED] = small.n_coefs
-        stack.counts[:, kernel.INVERSE] = np.arange(depth)
-        sums[kernel.RSS_FIXED] = small.deviance
-        sums[kernel.RSS_ALL] = large.deviance if has_inverse else 0.0
-        sums[kernel.VOLUME] = 1.0
-        sums[kernel.TOLL] = 0.0
-        stack.cursor[kernel.CREDIT] = kernel.START_CREDIT
+            coefs = large.state.value[columns] * (y_length * length)
+            full = _FullFit(large.loadings(columns) * length, coefs, large.deviance)
+        return _make_run(self.terms, self.terms.term_of_column[columns], node, n_more, fixed, full)
 
-        owners = self.terms.term_of_column[columns]
-        problem = Subproblem(
-            term=owners,
-            leader=owners.searchsorted(owners),
-            has_ties=not self.terms.are_plain,
-            needs=self.terms.needs_among(owners),
-            fixed=node.fixed,
-            rss=small.deviance,
-            has_inverse=has_inverse,
-        )
-        return KernelRun(problem, stack)
+
+def _make_run(
+    terms: Terms, owners: Ints, node: Node, n_more: int, fixed: _FixedFit, full: _FullFit | None
+) -> KernelRun:
+    """Set the kernel's root. `owners` has the term of each of its free columns."""
+    m, has_inverse = len(owners), full is not None
+    stack = _make_stack(node, m, n_more, has_inverse)
+    vectors, counts, sums = stack.vectors[0, :, :m], stack.counts[0], stack.sums[0]
+    stack.grams[0, :, :m], stack.bounds[0] = fixed.gram, node.bounds
+    vectors[kernel.XY] = vectors[kernel.GRADIENT] = fixed.xy
+    counts[kernel.N_FREE], counts[kernel.N_FIXED] = m, fixed.n_coefs
+    counts[kernel.SLOT] = np.count_nonzero(node.fixed)
+    counts[kernel.FITTED_AT] = 2 * m  # so long ago that the root finds a D
+    sums[kernel.RSS_FIXED], sums[kernel.VOLUME] = fixed.rss, 1.0
+    if full is not None:
+        stack.inverses[0, :, :m] = full.root.T @ full.root
+        vectors[kernel.COEF], sums[kernel.RSS_ALL] = full.coefs, full.rss
+    problem = Subproblem(
+        term=owners,
+        leader=owners.searchsorted(owners),
+        has_ties=not terms.are_plain,
+        needs=terms.needs_among(owners),
+        fixed=node.fixed,
+        rss=fixed.rss,
+        has_inverse=has_inverse,
+    )
+    return KernelRun(problem, stack)
+
+
+def _make_stack(node: Node, m: int, n_more: int, has_inverse: bool) -> Stack:
+    depth = min(n_more + 1, max(_STACK_VALUES // (2 * m * m), 4))
+    shapes = (depth + 1, m), (depth, m * has_inverse), (depth, kernel.N_VECTORS)
+    grams, inverses, vectors, scratch = padded_stacks(m, *shapes, (1, kernel.N_SCRATCH))
+    stack = Stack(
+        grams=grams,
+        inverses=inverses,
+        vectors=vectors,
+        columns=np.empty((depth, m), dtype=np.int64),
+        fates=np.empty((depth, m), dtype=np.int64),
+        counts=np.empty((depth, kernel.N_COUNTS), dtype=np.int64),
+        sums=np.zeros((depth, kernel.N_SUMS)),
+        bounds=np.empty((depth, len(node.bounds))),
+        cursor=np.zeros(kernel.N_CURSORS, dtype=np.int64),
+        scratch=scratch[0],
+        model=np.empty(len(node.fixed), dtype=bool),
+    )
+    stack.columns[0], stack.fates[0] = np.arange(m), kernel.FREE
+    stack.counts[:, kernel.INVERSE] = np.arange(depth)
+    stack.cursor[kernel.CREDIT] = kernel.START_CREDIT
+    return stack

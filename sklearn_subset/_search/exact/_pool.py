@@ -47,6 +47,10 @@ class Seating(NamedTuple):
         return cls.empty(pool.rows[:, CAPACITY], pool.models.shape[1])
 
 
+def _has_a_seat_each(pool: Pool) -> bool:
+    return len(pool.entries) == len(pool.rows) + 1
+
+
 def taken_seats(pool: Pool) -> Ints:
     """Return the seats that hold a model, row by row."""
     counts = pool.rows[:, COUNT]
@@ -57,8 +61,9 @@ def taken_seats(pool: Pool) -> Ints:
 def ranked_seats(pool: Pool, rows: slice) -> Ints:
     """Return the seats of some rows' models: row by row, and the best first within each."""
     facts = pool.rows[rows]
-    if facts[:, COUNT].max() <= 1:
-        return facts[facts[:, LEADER] != NEWCOMER, LEADER]
+    if _has_a_seat_each(pool) or facts[:, COUNT].max() <= 1:
+        leaders = facts[:, LEADER]
+        return leaders[leaders != NEWCOMER]
     heaps = [pool.links[HEAP, start:][:count].copy() for start, count in facts[:, [START, COUNT]]]
     for heap in heaps:
         sort_heap(pool.entries, pool.models, heap)
@@ -68,9 +73,11 @@ def ranked_seats(pool: Pool, rows: slice) -> Ints:
 def last_prices(pool: Pool) -> Floats:
     """Return the price of each row's worst model, or infinity if the row has room."""
     rows = pool.rows
+    if _has_a_seat_each(pool):
+        return np.where(rows[:, COUNT], pool.entries[NEWCOMER + 1 :, PRICE], np.inf)
     worst = pool.entries[pool.links[HEAP, rows[:, START]], PRICE]
     return np.where(rows[:, COUNT] == rows[:, CAPACITY], worst, np.inf)
 
 
 def unpack(pool: Pool, seats: Ints | int, n_terms: int) -> Mask:
-    return np.unpackbits(pool.models[seats], axis=-1, count=n_terms).view(bool)
+    return np.unpackbits(pool.models.take(seats, axis=0), axis=-1, count=n_terms).view(bool)

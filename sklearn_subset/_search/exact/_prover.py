@@ -73,7 +73,7 @@ class Prover:
         """
         goal, wanted = self._goal, ~self._are_proven()
         wanted[: max(low, self.terms.n_forced)] = wanted[min(high, self.max_size) + 1 :] = False
-        if not wanted.any():
+        if not np.count_nonzero(wanted):
             return Proof()
         goal.aim_at_sizes(wanted)
         self._explorer.guide = None
@@ -173,13 +173,14 @@ class Prover:
             misled = sizes[has_rivals & ~self._are_confirmed(fits, prices)]
             proven &= ~np.isin(sizes, misled) & (fits.outcomes != Outcome.FAILED)
         bounds = fits.deviance.copy()
-        if not proven.all():
+        if np.count_nonzero(proven) < len(proven):
             least = goal.row_prices.undo(lower[~proven], fits.n_coefs[~proven])
             bounds[~proven] = goal.deviance(least, bounds[~proven])
             if not (self._is_ranked or self.squares.reduced.is_blurred):
                 is_full = (fits.n_coefs == self.squares.rank) & (fits.outcomes != Outcome.FAILED)
                 bounds = bounds.clip(min=fits.deviance[is_full].max(initial=0))
-        if terms.are_plain and self.max_size <= self.squares.rank:
+        rank = self.squares.rank
+        if rank == len(terms.columns) or (terms.are_plain and self.max_size <= rank):
             return ExactFits(fits, proven, bounds, misled)
         is_leader = np.diff(sizes, prepend=-1) > 0
         rows = (sizes <= self._last_useful_size(fits, is_leader, winner)).nonzero()[0]
@@ -313,10 +314,10 @@ class Prover:
     ) -> tuple[Floats, Proof]:
         """Search for the current goal. Return the bounds that it reached, and what they prove."""
         goal = self._goal
-        if not (bounds < goal.pool.limits).any():
+        if not np.count_nonzero(bounds < goal.pool.limits):
             return goal.pool.limits.copy(), Proof()
         reached = self._explorer.explore(self._roots(bounds), needed_size, deadline, max_work)
-        doubt = Doubt.UNCERTIFIED if (goal.unsettled < goal.pool.limits).any() else None
+        doubt = Doubt.UNCERTIFIED if np.count_nonzero(goal.unsettled < goal.pool.limits) else None
         if self.squares.reduced.is_blurred:
             reached = np.minimum(reached, self._run_sharp(bounds, deadline, max_work))
             doubt = doubt or Doubt.NEAR_DEPENDENCE
@@ -350,14 +351,14 @@ class Prover:
     def _roots(self, bounds: Floats) -> list[Node]:
         goal, forced = self._goal, self.terms.forced
         # A search that may not finish takes the small sizes first, so that it proves those.
+        is_hard = len(self.terms) > 2 * FEW_TERMS and len(bounds) > 16 and goal.pool.aim == BY_SIZE
+        if not (is_hard or self.squares.is_saturated):
+            return [Node(forced.copy(), ~forced, bounds)]
         stages = np.arange(len(bounds)) - self.terms.n_forced
-        is_hard = len(self.terms) > 2 * FEW_TERMS and len(bounds) > 16
         if self.squares.is_saturated:  # each size costs far more than the last
             stages = stages.clip(min=2)
-        elif is_hard and goal.pool.aim == BY_SIZE:
-            stages = np.digitize(stages, [4, 7, 11])
         else:
-            return [Node(forced.copy(), ~forced, bounds)]
+            stages = np.digitize(stages, [4, 7, 11])
         live = np.unique(stages[bounds < goal.pool.limits])[::-1]
         return [
             Node(forced.copy(), ~forced, np.where(stages == stage, bounds, np.inf))
@@ -378,9 +379,9 @@ def criterion_penalties(
 def largest_size(squares: Squares) -> int:
     """Return the most terms that a model can have without a redundant one."""
     terms, rank = squares.terms, squares.rank
-    n_exempt = terms.n_forced + len(set(terms.parents))  # these may be in without adding rank
     if rank == len(terms.columns):
         return len(terms)
+    n_exempt = terms.n_forced + len(set(terms.parents))  # these may be in without adding rank
     is_useful = terms.owning(squares.reduced.scaling.varies[:-1]) | terms.forced
     return min(int(terms.with_parents(is_useful).sum()), rank + n_exempt)
 

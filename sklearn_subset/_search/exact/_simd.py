@@ -20,14 +20,17 @@ WIDTH = 4
 _VECTOR, _LANE = ir.VectorType(ir.DoubleType(), WIDTH), ir.IntType(32)
 
 
-def padded_stack(*shape: int) -> Floats:
-    """Allocate aligned rows, padded for `subtract_multiple`. Only `array[0]` is set, to 0."""
-    shape = (*shape[:-1], shape[-1] + -shape[-1] % WIDTH)
-    memory = np.empty(math.prod(shape) + WIDTH)
-    skip = -(memory.__array_interface__["data"][0] // 8) % WIDTH
-    array = memory[skip : skip - WIDTH].reshape(shape)
-    array[0] = 0
-    return array
+def padded_stacks(length: int, *shapes: tuple[int, int]) -> list[Floats]:
+    """Allocate stacks of aligned rows, padded to whole vectors. Only `stack[0]` is set, to 0."""
+    width = length + -length % WIDTH
+    memory = np.empty(sum(map(math.prod, shapes)) * width + WIDTH)
+    start, stacks = -(memory.__array_interface__["data"][0] // 8) % WIDTH, []
+    for depth, n_rows in shapes:
+        end = start + depth * n_rows * width
+        stacks.append(memory[start:end].reshape(depth, n_rows, width))
+        stacks[-1][0].fill(0)
+        start = end
+    return stacks
 
 
 def _subtract_multiple(_: Any, target: Any, source: Any, factor: Any, row: Any, n: Any) -> Any:

@@ -98,7 +98,7 @@ class Tree:
                 self.stack.append(top)
 
     def _is_live(self, node: Node) -> bool:
-        return bool((node.bounds < self.goal.pool.limits).any())
+        return bool(np.count_nonzero(node.bounds < self.goal.pool.limits))
 
     def _expand(self, node: Node) -> list[Node] | Run:
         terms, ranks, limits = self._terms, self._ranks, self.goal.pool.limits
