@@ -452,7 +452,7 @@ def _relax(stack: Stack, count: int, toll: float) -> float:
                 moved = np.copysign(length, pull)
                 subtract_multiple(gradient, gradient, moved - point[i], gram[i], m)
                 point[i] = moved
-        toll *= np.sqrt((used / threshold + 1) / (count + 1))
+        toll *= np.sqrt((used / threshold + 2) / (count + 2))
     stack.sums[level, TOLL] = toll
     base = stack.sums[level, RSS_FIXED]
     for i in range(m):
@@ -474,8 +474,10 @@ def _choose_branch(problem: Subproblem, stack: Stack) -> int:
         if problem.has_inverse:
             coef, relaxed = vectors[COEF, i], vectors[RELAXED, i]
             cost = coef * coef / scratch[INVERSE_DIAGONAL, i]
+            inflation = scratch[GRAM_DIAGONAL, i] * scratch[INVERSE_DIAGONAL, i]
             share = (0.2 * coef + relaxed) * vectors[XY, i]
-            merit = cost + 0.3 * merit + share + 0.7 * relaxed**2 * scratch[GRAM_DIAGONAL, i]
+            share += 0.7 * relaxed * relaxed * scratch[GRAM_DIAGONAL, i]
+            merit = cost * (1 + 0.3 * min(inflation, 20.0)) + 0.3 * merit + share
         merits[i] = merit
     if problem.has_ties:
         for i in range(m):
@@ -513,10 +515,14 @@ def _examine(problem: Subproblem, stack: Stack, pool: Pool) -> int:
         scratch[GRAM_DIAGONAL, i] = gram[i, i]
         scratch[INVERSE_DIAGONAL, i] = inverse[i, i] if problem.has_inverse else 1.0
     reach = 2 if last == first + m else 0  # a scan picks columns, so they must be whole terms
-    if problem.has_inverse and high > first + reach:
-        # A new D pays once enough columns have gone, and sooner if many slots are live.
-        if (stack.counts[level, FITTED_AT] - m) * (high - low + 1) >= m:
-            _fit_diagonal(stack)
+    is_bounded = problem.has_inverse and high > first + reach
+    # A new D pays once enough columns have gone, and sooner if many slots are live.
+    if is_bounded and (stack.counts[level, FITTED_AT] - m) * (high - low + 1) >= m:
+        _fit_diagonal(stack)
+    # The bound at v = b serves the large sizes, and gives the relaxation its first toll.
+    is_left_to_relaxation = cursor[CREDIT] >= 0 and 2 * (high - first) < m
+    is_left_to_relaxation &= stack.sums[level, TOLL] > 0
+    if is_bounded and not is_left_to_relaxation:
         base = stack.sums[level, RSS_ALL]
         for i in range(m):
             scratch[SCORES, i] = (vectors[COEF, i] * vectors[ROOT, i]) ** 2
