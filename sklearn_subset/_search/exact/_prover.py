@@ -16,6 +16,7 @@ from ..._tolerances import EXACT_FIT_SLACK, MODEL_TIE, REFIT_SLACK
 from ..._typing import Floats, Ints, Mask
 from .._bounds import Bounds
 from .._search import Doubt, Proof
+from ..stepwise._lookout import Lookout
 from ._branching import BY_SIZE
 from ._effort import Effort
 from ._explorer import FEW_TERMS, Explorer, gap_between
@@ -132,6 +133,9 @@ class Prover:
 
     def winners(self) -> Kept:
         return self._goal.winners()
+
+    def walk_forward(self, deadline: float, lookout: Lookout) -> None:
+        self._explorer.walk_forward(deadline, lookout)
 
     def visit_neighbours(self, deadline: float) -> None:
         self._explorer.visit_neighbours(deadline)
