@@ -39,7 +39,7 @@ def _set_aside(library: Any) -> None:
             function.linkage = "available_externally"
 
 
-_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 if version_info[:2] <= (0, 68):  # it uses private names, so only the versions known to have them
     _HELPER_OPTIONS["pipeline_class"] = _LinkOnly
 
@@ -59,7 +59,8 @@ def helper(function: Callable[..., Any]) -> Any:
 
 def merged(function: Callable[..., Any]) -> Any:
     """Compile a helper that LLVM merges into its callers. A call copies every field of a tuple."""
-    return njit(**_HELPER_OPTIONS | {"forceinline": True})(function)
+    options: dict[str, Any] = {"forceinline": True}
+    return njit(**_HELPER_OPTIONS, **options)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -228,7 +228,7 @@ def _make_seating(n_terms: int, max_size: int, n_best: int, n_winners: int) -> S
         capacities[:WINNERS] = n_models.clip(1, n_best)
         capacities[WINNERS] = min(n_models.clip(1, n_winners).sum(), n_winners)
     # Models are read back with a byte for each term.
-    n_seats, values_per_seat = float(capacities.sum()), n_terms // 8 + N_FIELDS + N_LINKS
+    n_seats, values_per_seat = int(capacities.sum()), n_terms // 8 + N_FIELDS + N_LINKS
     cure = "Lower max_models." if n_winners > n_best else f"{SMALLER_PATH} Or lower n_best."
     check_workspace(
         n_seats * values_per_seat, f"Keeping {n_seats:,.0f} models of {n_terms:,} terms", cure

@@ -24,7 +24,8 @@ def padded_stacks(length: int, *shapes: tuple[int, int]) -> list[Floats]:
     """Allocate stacks of aligned rows, padded to whole vectors. Only `stack[0]` is set, to 0."""
     width = length + -length % WIDTH
     memory = np.empty(sum(map(math.prod, shapes)) * width + WIDTH)
-    start, stacks = -(memory.__array_interface__["data"][0] // 8) % WIDTH, []
+    start = -(memory.__array_interface__["data"][0] // 8) % WIDTH
+    stacks: list[Floats] = []
     for depth, n_rows in shapes:
         end = start + depth * n_rows * width
         stacks.append(memory[start:end].reshape(depth, n_rows, width))
