@@ -14,10 +14,12 @@ from ..._parallel import count_workers, run_tasks
 from ..._typing import Floats, Mask
 from .._bounds import Bounds
 from ..stepwise._lookout import Lookout
+from ._branching import BY_SIZE
 from ._effort import Effort, Watch
 from ._glm_tree import is_compiled, make_tree
 from ._goal import Goal
 from ._heuristics import Heuristics
+from ._kernel_run import KernelRun, start_on_every_column
 from ._node import Node
 from ._tree import Tree
 
@@ -67,11 +69,16 @@ class Explorer:
         self, roots: list[Node], needed_size: int, deadline: float, max_work: float = np.inf
     ) -> Floats:
         """Search until done, or out of time or work. Return a price by size that none beats."""
+        run = self._head_start(roots)
+        if run is not None and run.is_finished:
+            return self._reached([])
         # Work that is cut off leaves its nodes unaccounted for, so the last known bounds stand.
         self._known = self._reached(roots)
         with Watch(self.goal, deadline, self.effort) as watch, self._cut_off(deadline, needed_size):
             self._start(needed_size, deadline)
             tree = make_tree(self.model, self._second_model, self.goal, roots)
+            if run is not None:
+                tree.stack[:] = [run]
             self._work_through(tree, watch, needed_size, max_work)
             self._known = self._reached(tree.open_nodes())
         return np.minimum(self._known, self._reached([]))
@@ -85,6 +92,19 @@ class Explorer:
                 yield
         except OutOfTime:
             self._heuristics.reach(max(needed_size, self.model.squares.terms.n_forced))
+
+    def _head_start(self, roots: list[Node]) -> KernelRun | None:
+        """Run the kernel briefly on a small problem. That often ends before a tree could begin."""
+        squares, pool = self.model.squares, self.goal.pool
+        is_small = len(roots) == 1 and len(squares.terms.columns) <= 2 * FEW_TERMS
+        if self.effort.verbose or not (is_small and self.model.has_updates):
+            return None
+        if len(squares.terms) > FEW_TERMS and not (pool.aim == BY_SIZE and pool.limits.all()):
+            return None  # the sizes that are not wanted get their models from the greedy walks
+        run = start_on_every_column(squares, roots[0])
+        if run is not None:
+            self.work += run.advance(self.goal.pool, _SLICE // 8)[1]
+        return run
 
     def _start(self, needed_size: int, deadline: float) -> None:
         terms = self.model.squares.terms

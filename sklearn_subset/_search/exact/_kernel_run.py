@@ -4,9 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..._data._terms import Terms
 from ..._models._least_squares import LeastSquares
+from ..._problem._squares import Squares
 from ..._tolerances import MAX_KERNEL_MAGNIFICATION, MIN_VOLUME
 from ..._typing import Floats, Ints
 from . import _branching as kernel
@@ -62,6 +64,10 @@ class KernelRun:
         """Whether it pays to restart each open node, which gives it fresh factors."""
         restart = (self.stack.cursor[kernel.LEVEL] + 1) * (300_000 + len(self.problem.term) ** 3)
         return self.problem.has_inverse and self._work > 5 * restart
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.stack.cursor[kernel.LEVEL] < 0)
 
     @property
     def culprit(self) -> int | None:
@@ -120,7 +126,7 @@ class Launcher:
             else:
                 inflation = large.state.norm[columns] * small.state.norm[columns]
                 explained = small.deviance / max(large.deviance, large.floor)
-                if inflation.max() * explained <= MAX_KERNEL_MAGNIFICATION:
+                if _is_accurate(inflation, explained):
                     return self._start(node, n_more, columns, has_inverse=True)
                 if inflation.max() > explained:
                     obstacle = int(owners[inflation.argmax()])
@@ -141,6 +147,26 @@ class Launcher:
             coefs = large.state.value[columns] * (y_length * length)
             full = _FullFit(large.loadings(columns) * length, coefs, large.deviance)
         return _make_run(self.terms, self.terms.term_of_column[columns], node, n_more, fixed, full)
+
+
+def start_on_every_column(squares: Squares, root: Node) -> KernelRun | None:
+    """Start straight from the cross-products, if nothing is fixed and they are well conditioned."""
+    gram, terms, total = squares.reduced.gram, squares.terms, squares.rss_unit
+    is_regular = squares.rank == len(terms.columns) and squares.reduced.scaling.varies[-1]
+    if gram is None or terms.n_forced or not is_regular or total <= squares.floor:
+        return None
+    factor = lapack.dpotrf(gram.T, lower=True)[0]
+    inverse_factor = lapack.dtrtri(factor[:-1, :-1], lower=True)[0]
+    y_length, rss = math.sqrt(total), total * squares.reduced.full_fit[1]
+    fixed = _FixedFit(gram[:-1, :-1], gram[-1, :-1] * y_length, total, 0)
+    full = _FullFit(inverse_factor, (factor[-1, :-1] * y_length) @ inverse_factor, rss)
+    run = _make_run(terms, terms.term_of_column, root, len(root.bounds) - 1, fixed, full)
+    inflation = run.stack.inverses[0].diagonal()
+    return run if _is_accurate(inflation, total / max(rss, squares.floor)) else None
+
+
+def _is_accurate(inflation: Floats, explained: float) -> bool:
+    return bool(inflation.max() * explained <= MAX_KERNEL_MAGNIFICATION)
 
 
 def _make_run(
