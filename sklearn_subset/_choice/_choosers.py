@@ -52,10 +52,9 @@ class Chooser(ABC):
         found = search.conclude(found)
         if _is_held_back(search, found):
             found = _doubting(found, Doubt.CAP)
-        choice = replace(choice, index=found.row, setting=found.setting)
-        if found.proof is not None:
-            gap, doubt = found.proof
-            choice = replace(choice, gap=gap, doubt=None if doubt is None else doubt.value)
+        gap, doubt = (None, None) if found.proof is None else found.proof
+        reason = None if doubt is None else doubt.value
+        choice = replace(choice, index=found.row, setting=found.setting, gap=gap, doubt=reason)
         return Decision(found, choice, cv_results)
 
     @abstractmethod

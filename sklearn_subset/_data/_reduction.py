@@ -185,14 +185,15 @@ def _standardise(known: Products, centred: bool) -> tuple[Floats, Scaling, float
     products, shift, magnitude = known
     total, sums = products[0, 0], products[0, 1:]
     magnitude = (products.diagonal() if magnitude is None else magnitude)[1:]
-    gram = np.outer(sums, sums * (-centred / total))
+    gram = sums[:, None] * (sums * (-centred / total))
     gram += products[1:, 1:]
     scaling = Scaling.of(total, shift + sums / total, gram.diagonal(), centred)
     factor = scaling.factor
     gram *= factor
     gram *= factor[:, None]
     np.fill_diagonal(gram, 1)
-    is_in_doubt = magnitude[~scaling.varies].any()  # only the rows can tell if it is constant
+    # Only the rows can tell if such a column is constant.
+    is_in_doubt = np.count_nonzero(magnitude[~scaling.varies])
     return gram, scaling, np.inf if is_in_doubt else (magnitude * factor**2).max()
 
 

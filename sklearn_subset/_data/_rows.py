@@ -76,7 +76,8 @@ class Rows:
 
     @cached_property
     def _has_all_columns(self) -> bool:
-        return np.array_equal(self.columns, np.arange(self.X.shape[1]))
+        columns, count = self.columns, self.X.shape[1]
+        return len(columns) == count and not np.count_nonzero(columns != np.arange(count))
 
     def take(self, which: Any = slice(None)) -> tuple[Matrix, Floats, Floats | None]:
         """Return X, y and the weights of some of the kept rows."""

@@ -212,7 +212,7 @@ class LeastSquares:
             self.state = state._replace(rows=rows, basis=basis)
 
     def read(self, record: Record, models: Mask) -> Fits:
-        counts = np.diff(record.starts[: len(models) + 1])
+        counts = record.starts[1 : len(models) + 1] - record.starts[: len(models)]
         coefs = self.in_user_units(counts, record.columns, record.coefs)
         deviance = record.rss[: len(models)] * self.squares.rss_unit
         return Fits(models, coefs, deviance, counts, np.full(len(models), _CONVERGED))
@@ -228,7 +228,7 @@ class LeastSquares:
         columns = self.state.active.nonzero()[0]
         root = self.loadings(columns) / scaling.length[columns]
         if squares.fit_intercept:
-            root = np.column_stack([-root @ scaling.centre[columns], root])
+            root = np.concatenate([root @ -scaling.centre[columns, None], root], axis=1)
         covariance = root.T @ root
         if squares.fit_intercept:
             covariance[0, 0] += 1 / scaling.total_weight
@@ -329,8 +329,10 @@ class LeastSquares:
     def _visited(self, moves: Ints) -> Mask:
         """Return the models of the walk that has just run, and take its last as the current one."""
         n_models = self.state.counts[N_RECORDED]
-        models = np.tile(self.terms, (n_models, 1))
-        models[:, moves[: n_models - 1]] ^= np.tri(n_models, n_models - 1, -1, dtype=bool)
+        steps, moved_after = np.arange(n_models), np.full(len(self.terms), n_models)
+        moved_after[moves[: n_models - 1]] = steps[:-1]
+        models = steps[:, None] > moved_after
+        models ^= self.terms
         self.terms = models[-1]
         return models
 

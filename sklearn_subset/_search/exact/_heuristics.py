@@ -1,6 +1,7 @@
 """Quick searches that give the tree good models to beat, and a stopped search good answers."""
 
 import time
+from functools import cached_property
 
 import numpy as np
 
@@ -27,7 +28,6 @@ class Heuristics:
     def __init__(self, model: Model, goal: Goal) -> None:
         self.model, self.goal, self.terms = model, goal, model.squares.terms
         self.max_size = len(goal.pool.limits) - 1
-        self._random = np.random.default_rng(0)
         self._judge = ByPrice(model, lambda deviance, n: goal.row_prices(goal.loss(deviance), n))
 
     def walk_forward(self, needed_size: int, deadline: float, lookout: Lookout | None) -> None:
@@ -150,6 +150,10 @@ class Heuristics:
             if time.time() >= deadline:
                 return
             goal.offer_one(toggled(start, moves[i]), n_coefs[i], model.try_move(moves[i]).deviance)
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(0)
 
     @property
     def _is_compiled(self) -> bool:
