@@ -58,9 +58,16 @@ def bits(support):
 @pytest.fixture
 def restarts(monkeypatch):
     """Cut the search into short slices, and restart the kernel's open nodes after each."""
-    seen = []
+    seen, advance = [], Tree.advance
+
+    def advance_and_restart(tree, budget):
+        work = advance(tree, budget)
+        seen.extend(item for item in tree.stack if isinstance(item, KernelRun))
+        tree.stack[:] = tree.open_nodes()
+        return work
+
     monkeypatch.setattr(_explorer, "_SLICE", 1000)
-    monkeypatch.setattr(KernelRun, "is_stale", property(lambda run: not seen.append(run)))
+    monkeypatch.setattr(Tree, "advance", advance_and_restart)
     return seen
 
 

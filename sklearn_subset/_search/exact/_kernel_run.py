@@ -50,20 +50,12 @@ class KernelRun:
     """A subtree that the kernel is working through."""
 
     def __init__(self, problem: Subproblem, stack: Stack) -> None:
-        self.problem, self.stack, self._work = problem, stack, 0
+        self.problem, self.stack = problem, stack
 
     def advance(self, pool: Pool, budget: int) -> tuple[int, int]:
         """Return the kernel's status, and the work that it did."""
         status = kernel.search(self.problem, self.stack, pool, budget)
-        work = int(self.stack.cursor[kernel.WORK])
-        self._work += work
-        return status, work
-
-    @property
-    def is_stale(self) -> bool:
-        """Whether it pays to restart each open node, which gives it fresh factors."""
-        restart = (self.stack.cursor[kernel.LEVEL] + 1) * (300_000 + len(self.problem.term) ** 3)
-        return self.problem.has_inverse and self._work > 5 * restart
+        return status, int(self.stack.cursor[kernel.WORK])
 
     @property
     def is_finished(self) -> bool:

@@ -88,7 +88,7 @@ class Tree:
         status, spent = run.advance(self.goal.pool, budget)
         self._work += spent
         if status == PAUSED:
-            self.stack += run.open_nodes() if run.is_stale else [run]
+            self.stack.append(run)
         elif status == STUCK:
             *nodes, top = run.open_nodes()
             self.stack += nodes
