@@ -146,7 +146,7 @@ class ExactSearch(Search):
         proof = prover.prove_sizes(bounds.min_size, prover.max_size, self.deadline)
         if proof.doubt == Doubt.TIME:
             lookout = Lookout(self._guide, 2, least_work=0, n_spare_moves=3)
-            prover._explorer.walk_forward(last_deadline, lookout)
+            prover.walk_forward(last_deadline, lookout)
         return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
 
     def conclude(self, found: Found) -> Found:
