@@ -16,6 +16,7 @@ from ..._tolerances import EXACT_FIT_SLACK, MODEL_TIE, REFIT_SLACK
 from ..._typing import Floats, Ints, Mask
 from .._bounds import Bounds
 from .._search import Doubt, Proof
+from ..stepwise._lookout import Lookout
 from ._branching import BY_SIZE
 from ._effort import Effort
 from ._explorer import FEW_TERMS, Explorer, gap_between
@@ -73,7 +74,7 @@ class Prover:
         """
         goal, wanted = self._goal, ~self._are_proven()
         wanted[: max(low, self.terms.n_forced)] = wanted[min(high, self.max_size) + 1 :] = False
-        if not wanted.any():
+        if not np.count_nonzero(wanted):
             return Proof()
         goal.aim_at_sizes(wanted)
         self._explorer.guide = None
@@ -133,6 +134,9 @@ class Prover:
     def winners(self) -> Kept:
         return self._goal.winners()
 
+    def walk_forward(self, deadline: float, lookout: Lookout) -> None:
+        self._explorer.walk_forward(deadline, lookout)
+
     def visit_neighbours(self, deadline: float) -> None:
         self._explorer.visit_neighbours(deadline)
 
@@ -166,20 +170,21 @@ class Prover:
             models[row], proven[row] = winner.model, False
             prices[row] = goal.row_prices(winner.loss, winner.n_coefs)
 
-        fits = self.model.fit_all(models)
+        fits = self._refit(models)
         misled = sizes[:0]
         if not (self.model.has_updates and self.squares.reduced.gram is not None):
             has_rivals = (sizes > terms.n_forced) & (sizes < len(terms))
             misled = sizes[has_rivals & ~self._are_confirmed(fits, prices)]
             proven &= ~np.isin(sizes, misled) & (fits.outcomes != Outcome.FAILED)
         bounds = fits.deviance.copy()
-        if not proven.all():
+        if np.count_nonzero(proven) < len(proven):
             least = goal.row_prices.undo(lower[~proven], fits.n_coefs[~proven])
             bounds[~proven] = goal.deviance(least, bounds[~proven])
             if not (self._is_ranked or self.squares.reduced.is_blurred):
                 is_full = (fits.n_coefs == self.squares.rank) & (fits.outcomes != Outcome.FAILED)
                 bounds = bounds.clip(min=fits.deviance[is_full].max(initial=0))
-        if terms.are_plain and self.max_size <= self.squares.rank:
+        rank = self.squares.rank
+        if rank == len(terms.columns) or (terms.are_plain and self.max_size <= rank):
             return ExactFits(fits, proven, bounds, misled)
         is_leader = np.diff(sizes, prepend=-1) > 0
         rows = (sizes <= self._last_useful_size(fits, is_leader, winner)).nonzero()[0]
@@ -191,6 +196,14 @@ class Prover:
         refitted = goal.prices(goal.loss(self._least_deviance(fits)), fits.n_coefs)
         refitted = Prices(*goal.pool.size_prices)(refitted, fits.sizes)
         return bool((refitted <= prices * (1 + MODEL_TIE)).all())
+
+    def _refit(self, models: Mask) -> Fits:
+        """Each fit is an update of the last, so many are taken in the order of a Gray code."""
+        if self._goal.n_best == 1:
+            return self.model.fit_all(models)
+        codes = np.packbits(np.logical_xor.accumulate(models, axis=1), axis=1)
+        order = np.lexsort(codes.T[::-1])
+        return self.model.fit_all(models[order]).take(order.argsort())
 
     def _least_deviance(self, fits: Fits) -> Floats:
         """Return the least that the search may have found for some refits, without being misled."""
@@ -305,10 +318,10 @@ class Prover:
     ) -> tuple[Floats, Proof]:
         """Search for the current goal. Return the bounds that it reached, and what they prove."""
         goal = self._goal
-        if not (bounds < goal.pool.limits).any():
+        if not np.count_nonzero(bounds < goal.pool.limits):
             return goal.pool.limits.copy(), Proof()
         reached = self._explorer.explore(self._roots(bounds), needed_size, deadline, max_work)
-        doubt = Doubt.UNCERTIFIED if (goal.unsettled < goal.pool.limits).any() else None
+        doubt = Doubt.UNCERTIFIED if np.count_nonzero(goal.unsettled < goal.pool.limits) else None
         if self.squares.reduced.is_blurred:
             reached = np.minimum(reached, self._run_sharp(bounds, deadline, max_work))
             doubt = doubt or Doubt.NEAR_DEPENDENCE
@@ -342,14 +355,14 @@ class Prover:
     def _roots(self, bounds: Floats) -> list[Node]:
         goal, forced = self._goal, self.terms.forced
         # A search that may not finish takes the small sizes first, so that it proves those.
+        is_hard = len(self.terms) > 2 * FEW_TERMS and len(bounds) > 16 and goal.pool.aim == BY_SIZE
+        if not (is_hard or self.squares.is_saturated):
+            return [Node(forced.copy(), ~forced, bounds)]
         stages = np.arange(len(bounds)) - self.terms.n_forced
-        is_hard = len(self.terms) > 2 * FEW_TERMS and len(bounds) > 16
         if self.squares.is_saturated:  # each size costs far more than the last
             stages = stages.clip(min=2)
-        elif is_hard and goal.pool.aim == BY_SIZE:
-            stages = np.digitize(stages, [4, 7, 11])
         else:
-            return [Node(forced.copy(), ~forced, bounds)]
+            stages = np.digitize(stages, [4, 7, 11])
         live = np.unique(stages[bounds < goal.pool.limits])[::-1]
         return [
             Node(forced.copy(), ~forced, np.where(stages == stage, bounds, np.inf))
@@ -370,9 +383,9 @@ def criterion_penalties(
 def largest_size(squares: Squares) -> int:
     """Return the most terms that a model can have without a redundant one."""
     terms, rank = squares.terms, squares.rank
-    n_exempt = terms.n_forced + len(set(terms.parents))  # these may be in without adding rank
     if rank == len(terms.columns):
         return len(terms)
+    n_exempt = terms.n_forced + len(set(terms.parents))  # these may be in without adding rank
     is_useful = terms.owning(squares.reduced.scaling.varies[:-1]) | terms.forced
     return min(int(terms.with_parents(is_useful).sum()), rank + n_exempt)
 

@@ -88,7 +88,7 @@ class Tree:
         status, spent = run.advance(self.goal.pool, budget)
         self._work += spent
         if status == PAUSED:
-            self.stack += run.open_nodes() if run.is_stale else [run]
+            self.stack.append(run)
         elif status == STUCK:
             *nodes, top = run.open_nodes()
             self.stack += nodes
@@ -98,7 +98,7 @@ class Tree:
                 self.stack.append(top)
 
     def _is_live(self, node: Node) -> bool:
-        return bool((node.bounds < self.goal.pool.limits).any())
+        return bool(np.count_nonzero(node.bounds < self.goal.pool.limits))
 
     def _expand(self, node: Node) -> list[Node] | Run:
         terms, ranks, limits = self._terms, self._ranks, self.goal.pool.limits
