@@ -42,4 +42,4 @@ __all__ = [
     "split_inference",
     "stepwise_path",
 ]
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"

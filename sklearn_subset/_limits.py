@@ -4,6 +4,8 @@
 MAX_REDUCED_COLUMNS = 10_000
 # The widest term: for least squares, and in coefficients for a model that needs Newton's method.
 MAX_TERM_COLUMNS, MAX_TERM_COEFS = 7_000, 2_000
+# A GLM of all the candidates is not fitted for a test if it is larger than this.
+MAX_FULL_GLM_RANK = 500
 # The most float64 values (4 GB) in one search's workspace.
 MAX_WORKSPACE = 500_000_000
 

@@ -75,9 +75,6 @@ def _run_task(
         return function(*task)
 
 
-stop_if_abandoned = beat
-
-
 class _BlasCap:
     """Shares the cores among joblib's threads, which joblib does only for its processes.
 

@@ -23,6 +23,8 @@ from sklearn_subset import (
     selection_stability,
     stepwise_path,
 )
+from sklearn_subset._choice import _cross_validation
+from sklearn_subset._data import _rows
 from sklearn_subset._models import _glm, _least_squares
 from sklearn_subset._parallel import run_tasks
 
@@ -204,13 +206,67 @@ def test_resamples_show_a_bar(capsys, n_jobs):
 def test_resamples_take_no_more_memory_for_being_many():
     X, y = data.simple(20_000, 3)
     selection_stability(StepwiseSelector(), X, y, n_resamples=1)
-    tracemalloc.start()
-    selection_stability(StepwiseSelector(), X, y, n_resamples=100)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_of(lambda: selection_stability(StepwiseSelector(), X, y, n_resamples=100))
     assert peak < 6 * X.nbytes
 
 
 def test_n_best_is_sized_by_the_models_that_exist():
     path = best_subset_path(*data.simple(60, 10), n_best=10**7)
     assert len(path) == 2**10
+
+
+def peak_of(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_short_walk_of_many_columns_forms_no_square_matrix():
+    X, eta = text(6000, 4000)
+    y = eta + np.random.default_rng(1).standard_normal(len(eta))
+    model = StepwiseSelector(4).fit(X, y)
+    assert peak_of(lambda: model.fit(X, y)) < 8 * 4000**2 / 4
+    assert model.get_support(indices=True).tolist() == [3, 10, 25, 60]
+    A = np.column_stack([np.ones(len(y)), X[:, [3, 10, 25, 60]].toarray()])
+    assert_allclose(model.predict(X), A @ np.linalg.lstsq(A, y)[0], atol=1e-10)
+
+
+def test_cp_gets_the_full_model_whichever_route_is_cheaper(monkeypatch):
+    monkeypatch.setattr(_rows.Rows, "_cost_of_products", 1e12)
+    X, y = data.simple(60, 8)
+    assert "cp" not in StepwiseSelector().fit(X, y).path_.to_frame()
+    path = StepwiseSelector(criterion="cp").fit(X, y).path_
+    assert_allclose(path.criterion("cp"), stepwise_path(X, y).criterion("cp"))
+
+
+@pytest.mark.parametrize(
+    ("model", "n", "n_levels"),
+    [(BestSubsetClassifier(), 20_000, 5000), (StepwiseSelector(), 50_000, 20_000)],
+    ids=repr,
+)
+def test_a_vast_factor_is_refused_by_name_before_allocating(model, n, n_levels):
+    X, y = with_factors(n, {"shop": n_levels}, effect=0)
+
+    def refuse():
+        with pytest.raises(ValueError, match=f"'shop' has {n_levels - 1:,} columns"):
+            model.fit(X, y > 0)
+
+    assert peak_of(refuse) < 50e6
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_folds_that_there_is_no_time_for_are_skipped(monkeypatch, n_jobs):
+    monkeypatch.setattr(_cross_validation, "_LEAST_SECONDS", 0)
+    X, y = data.simple(60, 12)
+    model = BestSubsetRegressor(criterion="cv", cv=10, time_limit=1e-9, n_jobs=n_jobs)
+    with pytest.warns(ConvergenceWarning, match="skipped"):
+        model.fit(X, y)
+    splits = [key for key in model.cv_results_ if key.startswith("split")]
+    assert len(splits) == model.choice_.n_splits == (n_jobs or 1)
+    assert model.n_features_to_select_ == model.cv_results_["mean_test_score"].argmax()
+    assert model.support_[[0, 2]].all()
+    assert not model.is_optimal_
+    assert "cross-validation" in str(model.summary())

@@ -80,6 +80,7 @@ def reopenings(monkeypatch):
     monkeypatch.setattr(_prover, "_TERMS_PER_SLOT", 0)
     monkeypatch.setattr(_prover, "_MAX_SWAPPED", 0)
     monkeypatch.setattr(_search, "_KERNEL_COLUMNS", (0, 0))
+    monkeypatch.setattr(_search, "_FEW_SUBSETS", 0)
     return seen
 
 
@@ -383,3 +384,11 @@ def test_auto_gives_up_on_a_hopeless_proof_and_repeats(ridge, monkeypatch):
     assert_array_equal(fits[0].path_.supports, fits[1].path_.supports)
     assert fits[0].optimality_gap_ == fits[1].optimality_gap_ > 0
     assert (fits[0].path_.lower_bounds <= fits[0].path_.objective).all()
+
+
+def test_a_weak_ridge_keeps_a_proof_that_listing_gives():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((350, 240)), rng.standard_normal(350)
+    weak, plain = (BestSubsetRegressor(3, ridge=ridge).fit(X, y) for ridge in (1e-5, 0))
+    assert weak.is_optimal_
+    assert (weak.support_ == plain.support_).all()

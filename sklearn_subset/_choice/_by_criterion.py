@@ -6,6 +6,7 @@ import numpy as np
 
 from .._criteria._criterion import Criterion, log_binomial
 from .._criteria._significance import log_p_value
+from .._limits import MAX_FULL_GLM_RANK
 from .._models._fits import Fits
 from .._search._bounds import Bounds, with_max_coefs
 from .._search._search import Found, Search
@@ -21,7 +22,7 @@ def choose_by_criterion(search: Search, criterion: Criterion, bounds: Bounds) ->
         return search.best_by(criterion, bounds)
     half = with_max_coefs(design, bounds, int(n_obs // 2))
     is_limited = not squares.is_saturated and squares.rank > half.max_coefs
-    if is_limited and not _lacks_fit(search, criterion, search.peek(criterion, half)):
+    if is_limited and not _lacks_fit(search, criterion, half):
         found = search.best_by(criterion, half)
     else:
         found = search.best_by(criterion, bounds)
@@ -38,8 +39,13 @@ def _fit_of(found: Found) -> Fits:
     return found.path.fits.take(np.array([found.row]))
 
 
-def _lacks_fit(search: Search, criterion: Criterion, found: Found) -> bool:
-    model, fit = search.model, _fit_of(found)
+def _lacks_fit(search: Search, criterion: Criterion, bounds: Bounds) -> bool:
+    """Test the best model within bounds against the full one, unless that is too dear to fit."""
+    design, squares = search.design, search.design.squares
+    is_quick = design.family.is_least_squares or squares.rank <= MAX_FULL_GLM_RANK
+    if not (is_quick and squares.reduced.has_full_fit):
+        return False
+    fit, model = _fit_of(search.peek(criterion, bounds)), search.model
     model.move_to(np.ones(len(search.problem.terms), dtype=bool))
     full, rank = np.array([model.deviance]), np.array([model.n_coefs])
     log_p = log_p_value(criterion.sample, fit.deviance, full, rank - fit.n_coefs, rank)

@@ -110,11 +110,14 @@ class ByCrossValidation(Chooser):
             if plan.stage is None or scores.has_peaked:
                 break
             plan = plan.stage.deeper()
-        index = ordered_for(self.rule, scores.settings)(scores.results)
+        rule = self.rule
+        if scores.n_splits < len(folds):  # the standard error of a few would rule out every term
+            rule = replace(rule, n_se=0.0)
+        index = ordered_for(rule, scores.settings)(scores.results)
         found = search.at(scores.settings, index)
         if not scores.is_finished:
             found = _doubting(found, Doubt.FOLDS)
-        choice = Choice("cv", n_splits=len(folds), n_se=self.rule.n_se, is_paired=self.rule.paired)
+        choice = Choice("cv", n_splits=scores.n_splits, n_se=rule.n_se, is_paired=rule.paired)
         return Decision(found, choice, scores.results)
 
 

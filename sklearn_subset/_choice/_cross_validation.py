@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from .._typing import Floats, Ints
 from .._validation._fold import Fold
 from ._one_se import spread, standard_errors
 
+_LEAST_SECONDS = 0.5  # for the folds, however short the limit
 # A path has peaked once its last model has this many times the terms of its best, and these more.
 _PAST_THE_PEAK, _EXTRA_TERMS = 1.5, 10
 
@@ -23,6 +24,7 @@ _PAST_THE_PEAK, _EXTRA_TERMS = 1.5, 10
 class PathScores(NamedTuple):
     results: dict[str, Any]
     settings: Settings
+    n_splits: int  # those that there was time for
     is_finished: bool
     has_peaked: bool  # whether the plan is a stage after which no candidate can plausibly win
 
@@ -81,19 +83,8 @@ def score_path(
     n_later: int = 0,
 ) -> PathScores:
     """Run the plan in each fold, and leave time for `n_later` searches of the same length."""
-    n_workers = min(count_workers(n_jobs), len(folds))
-    tasks = [
-        (fold, plan.search, plan.deadline, math.ceil((len(folds) - i) / n_workers) + n_later)
-        for i, fold in enumerate(folds)
-    ]
-    with progress("Folds", verbose, total=len(tasks)) as count:
-        outcomes = run_tasks(
-            _score_fold,
-            tasks,
-            n_workers,
-            releases_gil=plan.releases_gil,
-            count=count if verbose else None,
-        )
+    outcomes = _score_folds(folds, plan, n_jobs, verbose, n_later)
+    n_folds = math.ceil(len(outcomes) / n_repeats)
     offered = _Shared.of(outcomes, plan.narrow)
     n_candidates = len(offered.sizes)
     if not n_candidates:
@@ -106,11 +97,11 @@ def score_path(
         results[f"std_{kind}"] = np.full(n_candidates, times.std())
     named = {prefix + name: values for name, values in offered.settings.items()}
     results |= tabulate(named, offered.scores, n_repeats)
-    is_finished = all(outcome.is_finished for outcome in outcomes)
+    is_finished = len(outcomes) == len(folds) and all(outcome.is_finished for outcome in outcomes)
     has_peaked = plan.stage is not None and _has_peaked(
-        offered, _Shared.of(outcomes, plan.stage.watch), math.ceil(len(folds) / n_repeats)
+        offered, _Shared.of(outcomes, plan.stage.watch), n_folds
     )
-    return PathScores(results, offered.settings, is_finished, has_peaked)
+    return PathScores(results, offered.settings, len(outcomes), is_finished, has_peaked)
 
 
 def tabulate(settings: Settings, scores: Floats, n_repeats: int = 1) -> dict[str, Any]:
@@ -152,17 +143,54 @@ def _peak(scores: Floats) -> int:
     return int((means == means.max()).nonzero()[0][-1])
 
 
+def _score_folds(
+    folds: Sequence[Fold | Callable[[], Fold]],
+    plan: Plan,
+    n_jobs: int | None,
+    verbose: int,
+    n_later: int,
+) -> list[_FoldScores]:
+    """Return the scores of the folds, less any that there was no time for."""
+    n_workers, order = min(count_workers(n_jobs), len(folds)), np.arange(len(folds))
+    if plan.deadline < math.inf:  # those that are scored should not all be from the top rows
+        order = np.random.default_rng(0).permutation(order)
+    cut_off = max(plan.deadline, time.time() + _LEAST_SECONDS)
+
+    def tasks() -> Iterator[tuple[Any, ...]]:
+        for turn, index in enumerate(order.tolist()):
+            if turn >= n_workers and time.time() >= cut_off:
+                return
+            n_shares = math.ceil((len(folds) - turn) / n_workers) + n_later
+            own_cut_off = math.inf if turn < n_workers else cut_off
+            yield folds[index], plan.search, plan.deadline, n_shares, own_cut_off
+
+    with progress("Folds", verbose, total=len(folds)) as count:
+        outcomes = run_tasks(
+            _score_fold,
+            tasks(),
+            n_workers,
+            releases_gil=plan.releases_gil,
+            count=count if verbose else None,
+        )
+    return list(filter(None, (outcomes[turn] for turn in order[: len(outcomes)].argsort())))
+
+
 def _score_fold(
     source: Fold | Callable[[], Fold],
     search: Callable[[Fold, float], Candidates],
     deadline: float,
     n_shares: int,
-) -> _FoldScores:
+    cut_off: float,
+) -> _FoldScores | None:
     started = time.time()
+    if started >= cut_off:
+        return None
     # A copy, so that what the fold computes is freed when it is done.
     fold = replace(source) if isinstance(source, Fold) else source()
     subsets, keys, settings, is_finished = search(fold, started + (deadline - started) / n_shares)
     searched = time.time()
+    if searched >= cut_off and not is_finished:  # its few sizes would limit those of every fold
+        return None
     scores = fold.score(subsets) if len(keys) else np.empty(0)
     return _FoldScores(
         keys,

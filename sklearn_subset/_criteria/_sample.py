@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 
 from .._families import Family
-from .._limits import MAX_REDUCED_COLUMNS
 from .._problem._design import Design
 from .._storage import storable
 
@@ -33,7 +32,7 @@ class Sample:
         if family.is_least_squares and not (squares := design.squares).is_saturated:
             rank, share = squares.reduced.full_fit
             residual_df = design.n_obs - rank - design.fit_intercept
-            if residual_df > 0 and len(design.terms.columns) <= MAX_REDUCED_COLUMNS:
+            if residual_df > 0 and squares.reduced.has_full_fit:
                 variance = max(share * squares.rss_unit, design.floor) / residual_df
         return cls(
             family,

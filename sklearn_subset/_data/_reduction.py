@@ -70,8 +70,15 @@ class Reduced:
 
     @property
     def has_full_fit(self) -> bool:
-        """Whether the full model was fitted. If the rows were kept, `full_fit` may be a guess."""
-        return self.known_full_fit is not None
+        """Whether `full_fit` is a fit, and not a guess."""
+        known = self.known_full_fit
+        return self._can_fit_wide if known is None else not np.isnan(known[1])
+
+    @property
+    def _can_fit_wide(self) -> bool:
+        n_rows, n_columns = self.rows.shape
+        is_affordable = n_rows <= _MAX_RANKED_ROWS or not sparse.issparse(self.rows)
+        return n_rows <= n_columns + 2 and is_affordable
 
     @cached_property
     def tolerance(self) -> float:
@@ -101,12 +108,7 @@ class Reduced:
         """
         if self.known_full_fit:
             return self.known_full_fit
-        n_rows, n_columns = self.rows.shape
-        if n_rows > n_columns + 2:
-            return self.max_rank, 0.0
-        if n_rows <= _MAX_RANKED_ROWS or not sparse.issparse(self.rows):
-            return self._fit_wide()
-        return self.max_rank, 0.0
+        return self._fit_wide() if self._can_fit_wide else (self.max_rank, 0.0)
 
     def _fit_wide(self) -> tuple[int, float]:
         n_rows, n_columns = self.rows.shape

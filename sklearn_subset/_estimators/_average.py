@@ -147,8 +147,8 @@ class ModelAverage(MetaEstimatorMixin, FamilyPredictor):
         self._forget_fit()
         self._check_parameters()
         X, y, sample_weight = _dask.in_step(X, y, sample_weight)
-        design, rows = read_design(X, y, sample_weight, self._model_options)
         template = self._template
+        design, rows = read_design(X, y, sample_weight, self._model_options, template._n_moves)
         effort = ExactOptions(
             template.criterion,
             template.time_limit,

@@ -52,6 +52,10 @@ class SubsetEstimator(SelectorMixin, PathEstimator):
     @abstractmethod
     def _search(self, validation: Validation) -> Search: ...
 
+    def _uses_products(self, problem: Problem) -> bool:
+        """Whether a fold's search would reduce its rows to their cross-products."""
+        return True
+
     def _search_every_setting(self, validation: Validation) -> Search:
         """Return a search whose plan ignores any size or alpha that was given."""
         return self._search(validation)
@@ -83,7 +87,7 @@ class SubsetEstimator(SelectorMixin, PathEstimator):
             )
         problem, rows = self._read(X, y, sample_weight, routed.fit)
         validation = self._validation(problem, Raw(X, y), rows, self._consumers, routed)
-        if self._chooses_by_cv:
+        if self._chooses_by_cv and self._uses_products(problem):
             validation = validation.sharing_products()
         search = self._search(validation)
         self._accept(search, self._chooser(validation).choose(search))
@@ -192,6 +196,10 @@ class SubsetEstimator(SelectorMixin, PathEstimator):
         return Sizes(self.n_features_to_select, self.min_features, self.max_features)
 
     @property
+    def _n_moves(self) -> float:
+        return self._sizes.likely_moves(self.criterion)
+
+    @property
     def _consumers(self) -> Consumers:
         return Consumers(self.cv, self.scoring)
 
@@ -214,7 +222,7 @@ class SubsetEstimator(SelectorMixin, PathEstimator):
         self, X: Table, y: Any, sample_weight: Any, fit_params: dict[str, Any]
     ) -> tuple[Problem, Ints | None]:
         """Return the problem, and the rows of X that it has: None if all."""
-        return read_design(X, y, sample_weight, self._model_options)
+        return read_design(X, y, sample_weight, self._model_options, self._n_moves)
 
     def _validation(
         self,

@@ -20,12 +20,13 @@ from .._families import FAMILIES
 from .._inference._diagnosis import check_path
 from .._inference._errors import Errors
 from .._path import SubsetPath
+from .._problem._design import Design, Problem
 from .._problem._options import ModelOptions
 from .._problem._reading import read_design
 from .._search._bounds import Sizes
 from .._search._search import Search
 from .._search.exact._search import ExactOptions, check_time_limit
-from .._search.ridge._search import TunedRidgeSearch, search_for, working_set_for
+from .._search.ridge._search import TunedRidgeSearch, search_for, takes_working_set, working_set_for
 from .._typing import Floats, Mask, Table
 from .._validation._folds import Validation
 from ._base import NO_ERRORS
@@ -110,7 +111,8 @@ def best_subset_path(
         missing=missing,
         weight_type=weight_type,
     )
-    design, _ = read_design(X, y, sample_weight, options)
+    n_moves = Sizes(max_features=max_features).likely_moves(criterion)
+    design, _ = read_design(X, y, sample_weight, options, n_moves)
     effort = ExactOptions(criterion, time_limit, n_best, n_jobs, verbose)
     working = working_set_for(design) if ridge else None
     search = search_for(design, Sizes(max_features=max_features), effort, ridge, working)
@@ -144,6 +146,10 @@ class _BestSubset(SubsetPredictor):
 
     def _search_every_setting(self, validation: Validation) -> Search:
         return self._search_within(validation, self._sizes._replace(n_features_to_select=None))
+
+    def _uses_products(self, problem: Problem) -> bool:
+        assert isinstance(problem, Design)
+        return not (self._ridges.all() and takes_working_set(problem))
 
     def _search_within(self, validation: Validation, sizes: Sizes) -> Search:
         options = ExactOptions(self.criterion, self.time_limit, 1, self.n_jobs, self.verbose)

@@ -121,8 +121,8 @@ def cross_validate_path(
     )
     if not scores.is_finished:
         warnings.warn(
-            "The exact search reached time_limit in some folds, so their scores are those of the "
-            "best models found. Raise time_limit or lower max_features.",
+            "The exact search reached time_limit in some folds, so they were skipped or "
+            "scored on unproven models. Raise time_limit or lower max_features.",
             ConvergenceWarning,
             stacklevel=2,
         )

@@ -98,7 +98,7 @@ def lasso_refit_path(
         missing=missing,
         weight_type=weight_type,
     )
-    design, _ = read_design(X, y, sample_weight, options)
+    design, _ = read_design(X, y, sample_weight, options, Sizes().likely_moves(None))
     search = LassoSearch(design, sizes, lasso)
     path = search.whole()
     if gamma:

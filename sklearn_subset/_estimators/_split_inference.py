@@ -97,7 +97,9 @@ def split_inference(
 
     # Read on all rows, so that a factor has all its levels.
     coded = X if head is None else head.transform(X)
-    design, kept = read_design(coded, y, data.weight, ModelOptions.of(last))
+    design, kept = read_design(
+        coded, y, data.weight, ModelOptions.of(last), last.n_features_to_select_ + 1
+    )
     rows = inference if kept is None else np.isin(kept, inference).nonzero()[0]
     design = design.on_rows(rows)
     design.check_response()

@@ -1,5 +1,6 @@
 """Forward, backward and two-way stepwise selection."""
 
+import math
 from typing import Any
 
 from .._choice._choosers import ByCriterion, ByMoves, Choice, Chooser, Decision
@@ -86,7 +87,9 @@ def stepwise_path(
         missing=missing,
         weight_type=weight_type,
     )
-    design, rows = read_design(X, y, sample_weight, options)
+    is_whole = max_features is None and not moves.stops_early(sizes)
+    n_moves = math.inf if is_whole else moves.likely_moves(sizes)
+    design, rows = read_design(X, y, sample_weight, options, n_moves)
     search = Stepwise(design, sizes, moves)
     if criterion == "step_cv":
         routed = route(Consumers(), sample_weight, {})
@@ -214,6 +217,10 @@ class StepwiseSelector(WrappingPredictor):
     @property
     def _options(self) -> WalkOptions:
         return WalkOptions(*(getattr(self, name) for name in WalkOptions._fields))
+
+    @property
+    def _n_moves(self) -> float:
+        return self._options.likely_moves(self._sizes)
 
     @property
     def _validates_moves(self) -> bool:

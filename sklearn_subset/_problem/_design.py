@@ -70,6 +70,7 @@ class Design(Problem):
     fit_intercept: bool  # whether a constant is free in every model
     classes: np.ndarray | None = None
     y_eps: float = EPS
+    n_moves: float = math.inf  # about how many the search will make, which decides the rows' form
 
     @property
     def has_intercept(self) -> bool:
@@ -113,7 +114,9 @@ class Design(Problem):
     @cached_property
     def rows(self) -> Rows:
         """The rows to reduce. Only the relations among the columns matter, so y is left out."""
-        return Rows(self.X, np.zeros(self.n_rows), self._even_weights(), self.terms.columns)
+        return Rows(
+            self.X, np.zeros(self.n_rows), self._even_weights(), self.terms.columns, self._n_passes
+        )
 
     @cached_property
     def squares(self) -> Squares:
@@ -167,6 +170,12 @@ class Design(Problem):
 
     def check_response(self) -> None:
         self.family.check(self.y[self.counted], self.classes)
+
+    @property
+    def _n_passes(self) -> float:
+        """Kept rows are passed over once a move, and again for each column of a wide term."""
+        terms = self.terms
+        return self.n_moves * (1 + len(terms.columns) - len(terms))
 
     def _even_weights(self) -> Floats | None:
         """What depends on what is the same for any positive weights, and clearest for even ones."""
@@ -230,7 +239,7 @@ class LeastSquaresDesign(Design):
         offset: Matrix = self.coded.offset
         kind = DaskRows if is_lazy(self.X) else Rows
         y = self.y if offset is None else self.y - offset
-        return kind(self.X, y, self.weights.values, self.terms.columns)
+        return kind(self.X, y, self.weights.values, self.terms.columns, self._n_passes)
 
     @cached_property
     def squares(self) -> Squares:

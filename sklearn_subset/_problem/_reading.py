@@ -1,5 +1,6 @@
 """From what the user passed to a checked problem."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -20,13 +21,14 @@ from .._typing import Ints, Table
 from ._candidates import Candidates
 from ._design import Design, LeastSquaresDesign, Problem
 from ._options import ModelOptions
+from ._widths import refuse_wide_terms
 
 # A linear predictor that spans more than this overflows its exponential.
 _WIDEST_OFFSET = 700
 
 
 def read_design(
-    X: Table, y: Any, sample_weight: Any, options: ModelOptions
+    X: Table, y: Any, sample_weight: Any, options: ModelOptions, n_moves: float = math.inf
 ) -> tuple[Design, Ints | None]:
     """Check and code the input of a linear model. Also return the rows kept, or None if all."""
     family = family_named(options.family)
@@ -57,8 +59,10 @@ def read_design(
         bool(options.fit_intercept),
         classes,
         _precision_of(problem.y.dtype),
+        n_moves,
     )
     design.check_response()
+    refuse_wide_terms(design)
     if not family.is_least_squares:
         _check_offset(design)
     return design, rows

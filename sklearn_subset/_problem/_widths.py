@@ -7,15 +7,16 @@ _COPIES = 8  # of a term's columns as dense rows, in a fit that is not made from
 _NARROW = 64  # columns: however many the rows, they are then the cause
 
 
-def refuse_wide_terms(design: Design) -> None:
+def refuse_wide_terms(design: Design, most: int = MAX_TERM_COLUMNS) -> None:
+    """`most` is any lower limit of the search's own."""
     terms = design.terms
     if terms.are_columns or (width := int(terms.widths.max())) <= _NARROW:
         return
-    limit = _most_columns(design)
+    limit = min(_most_columns(design), most)
     if width > limit:
         [name] = terms.names([int(terms.widths.argmax())])
         raise ValueError(
-            f"The term {name!r} has {width:,} columns, and the limit for this table and family is "
+            f"The term {name!r} has {width:,} columns, and the limit for this table and model is "
             f"{limit:,}. If it is a factor, merge its rare levels, code it as numbers (with "
             "TargetEncoder, say), or exclude it."
         )

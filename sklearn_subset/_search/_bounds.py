@@ -1,6 +1,7 @@
 """Which models may be chosen."""
 
 import math
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from .._checks import check_integer
 from .._problem._design import Design, Problem
 from .._typing import Ints
+
+_USUAL_MOVES = 200
 
 
 class Bounds(NamedTuple):
@@ -49,6 +52,13 @@ class Sizes(NamedTuple):
         return Bounds(
             max(low, terms.n_forced), len(terms) if high is None else min(high, len(terms))
         )
+
+    def likely_moves(self, criterion: str | float | None) -> float:
+        """Guess how far a search from the null model goes. Cp needs the full one."""
+        if criterion == "cp":
+            return math.inf
+        size = self.max_features if self.n_features_to_select is None else self.n_features_to_select
+        return max(size, 1) if isinstance(size, Integral) else _USUAL_MOVES
 
     def capped_bounds(self, problem: Problem) -> Bounds:
         """Also keep well below an exact fit when the full model is one, so none wins by chance."""

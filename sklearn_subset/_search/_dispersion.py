@@ -7,6 +7,7 @@ import numpy as np
 from .._criteria._criterion import Criterion, is_criterion
 from .._criteria._sample import Sample
 from .._families._gaussian import Gaussian
+from .._limits import MAX_FULL_GLM_RANK
 from .._models import make_model
 from .._models._fits import Fits
 from .._models._model import Model
@@ -14,8 +15,6 @@ from .._problem._design import Design
 from ._bounds import Bounds
 from .stepwise._judges import ByCriterion
 from .stepwise._walk import walk
-
-_MAX_FULL_RANK = 500  # a full model that is larger takes too long to be worth fitting for this
 
 
 def measure(design: Design) -> Sample:
@@ -50,7 +49,7 @@ def measure_at(design: Design, fit: Fits) -> Sample:
 def _move_to_reference(model: Model, design: Design, sample: Sample) -> None:
     """Move to a model that has all the signal, and rows to spare: the full one if it can."""
     terms, squares = design.terms, design.squares
-    if not squares.is_saturated and squares.rank <= min(design.n_obs / 2 - 1, _MAX_FULL_RANK):
+    if not squares.is_saturated and squares.rank <= min(design.n_obs / 2 - 1, MAX_FULL_GLM_RANK):
         model.move_to(np.ones(len(terms), dtype=bool))
         return
     # Least squares' criterion takes the deviance at any scale, so it needs no dispersion.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._criteria._criterion import Criterion, is_criterion
+from .._criteria._criterion import Criterion
 from .._criteria._sample import Sample
 from .._models import make_model
 from .._models._fits import Fits, LassoFits, Subsets
@@ -19,7 +19,7 @@ from .._problem._design import Design, Problem
 from .._typing import Floats, Ints, Mask
 from .._validation._fold import Fold
 from ._bounds import Bounds, Sizes, require_size
-from ._dispersion import measure
+from ._dispersion import cautious_criterion, measure
 
 SIZE = "n_features_to_select"
 # A table of tuning parameters, by name: the size, or the lasso's alpha and gamma.
@@ -157,10 +157,7 @@ class Search(ABC):
         """Return what ranks the models of one size, or None if their deviance does."""
         if self.problem.terms.are_columns or criterion == 0:
             return None
-        sample = self.sample
-        if sample.has_doubtful_weights:
-            sample = sample.counting(len(self.design.rows))
-        return Criterion(criterion if is_criterion(criterion) else "auto", sample)
+        return cautious_criterion(criterion, self.design, self.sample)
 
 
 def best_row(problem: Problem, fits: Fits, criterion: Criterion, bounds: Bounds) -> int:

@@ -242,7 +242,7 @@ class ExactSearch(Search):
     def _describe_timeout(self, proof: Proof) -> str:
         detail = f"The optimality gap is {proof.gap:.2%}."
         if proof.doubt == Doubt.FOLDS:
-            detail = "Some folds were scored on unproven models."
+            detail = "Some folds were skipped, or scored on unproven models."
         limit, cure = self.options.time_limit, "Raise time_limit"
         reason = f"at time_limit={limit}"
         if limit == "auto":

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._models._least_squares import LeastSquares
 from ..._models._model import Model, Trial, toggled
+from ..._models._updates import MANY_COLUMNS
 from ..._tolerances import MOVE_TIE, TRUSTED_SHARE
 from ..._typing import Floats, Ints, Mask
 from ._branching import PAUSED, STUCK
@@ -73,12 +74,14 @@ class Tree:
 
     def is_hopeless(self) -> bool:
         """Whether some node has far too many models, and far too many columns for any bound."""
-        if not self._squares.is_saturated:
+        most_free = 1.5 * self._squares.rank if self._squares.is_saturated else np.inf
+        most_free = min(most_free, MAX_KERNEL_COLUMNS)
+        if len(self._terms) <= most_free:
             return False
         for node in self.open_nodes():
             n_free, live = int(node.free.sum()), (node.bounds < self.goal.pool.limits).nonzero()[0]
             n_more = min(int(live[-1] - node.fixed.sum()), n_free // 2)
-            if n_free > 1.5 * self._squares.rank and math.comb(n_free, max(n_more, 0)) > _HOPELESS:
+            if n_free > most_free and math.comb(n_free, max(n_more, 0)) > _HOPELESS:
                 return True
         return False
 
@@ -158,6 +161,9 @@ class Tree:
         if obstacle is not None:
             return self._split(node, obstacle)[::-1]
         moves = node.free.nonzero()[0]
+        widths = self._terms.widths[moves]
+        if widths.max() > max(widths.sum() // 2, MANY_COLUMNS):  # without it, bounds may hold
+            return self._split(node, int(moves[widths.argmax()]))[::-1]
         self._small.move_to(node.fixed)
         deviance, n_coefs = self._small.outlook(moves)
         best = self.goal.prices(self.goal.loss(deviance), n_coefs).argmin()

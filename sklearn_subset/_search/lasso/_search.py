@@ -15,6 +15,7 @@ from ..._heartbeat import Count, progress
 from ..._limits import MAX_TERM_COEFS
 from ..._models._fits import LassoFits
 from ..._problem._design import Design
+from ..._problem._widths import refuse_wide_terms
 from ..._typing import Floats, Ints
 from ..._validation._fold import Fold
 from .._bounds import Bounds, Sizes
@@ -63,7 +64,7 @@ class LassoOptions(NamedTuple):
 class LassoSearch(Search):
     def __init__(self, design: Design, sizes: Sizes, options: LassoOptions) -> None:
         super().__init__(design, sizes)
-        _refuse_wide_terms(design)
+        refuse_wide_terms(design, MAX_TERM_COEFS)
         self.options, self.gammas = options, options.gammas
 
     def at(self, settings: Settings, index: int = 0) -> Found:
@@ -252,18 +253,6 @@ def _may_need_reserves(design: Design) -> bool:
     """Whether the refits may end further down the path, where the lasso itself could then win."""
     n_columns = len(design.terms.columns)
     return is_crowded(design) or len(design.rows) < _SAFE_ROWS_PER_COLUMN * n_columns
-
-
-def _refuse_wide_terms(design: Design) -> None:
-    """Each term is whitened, and then steered by a dense Hessian, in every fold."""
-    terms = design.terms
-    if terms.are_columns or (width := int(terms.widths.max())) <= MAX_TERM_COEFS:
-        return
-    [name] = terms.names([int(terms.widths.argmax())])
-    raise ValueError(
-        f"The term {name!r} has {width:,} columns, and the lasso's limit is {MAX_TERM_COEFS:,}. "
-        "If it is a factor, merge its rare levels, code it as numbers, or exclude it."
-    )
 
 
 def _require_a_size(sizes: Ints, bounds: Bounds) -> None:

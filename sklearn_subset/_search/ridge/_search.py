@@ -1,5 +1,6 @@
 """Best subset selection with a ridge, or with a list of them to tune."""
 
+import math
 import time
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -20,6 +21,7 @@ from .._dispersion import measure
 from .._search import SIZE, Candidates, Doubt, Found, Plan, Search, Settings, by_size
 from ..exact._effort import Effort
 from ..exact._explorer import FEW_TERMS
+from ..exact._kernel_run import MAX_KERNEL_COLUMNS
 from ..exact._prover import Prover
 from ..exact._search import ExactOptions, ExactSearch, toy_design
 from ..stepwise._lookout import Lookout
@@ -30,6 +32,7 @@ from ._working_set import WorkingSet
 
 # The least-squares kernel is the quicker up to so many columns: with few rows, and with many.
 _KERNEL_COLUMNS = 200, 1000
+_FEW_SUBSETS = 2e8  # it lists so many within a second, however weak the ridge
 # A fold is of no use without the likely sizes. For those it may take this share of the limit from
 # later folds.
 _OVERTIME = 0.3
@@ -40,6 +43,9 @@ def takes_working_set(design: Design) -> bool:
     if not design.family.is_least_squares:
         return True
     n_columns = len(design.terms.columns)
+    size = int(min(design.n_moves, n_columns // 2))
+    if n_columns <= MAX_KERNEL_COLUMNS and math.comb(n_columns, size) < _FEW_SUBSETS:
+        return False
     return not is_lazy(design.X) and n_columns > _KERNEL_COLUMNS[len(design.rows) > 2 * n_columns]
 
 

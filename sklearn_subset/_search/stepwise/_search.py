@@ -1,5 +1,6 @@
 """The stepwise searches. Until one concludes, its path is in the order visited."""
 
+import math
 import warnings
 from contextlib import AbstractContextManager
 from functools import cached_property, partial
@@ -45,6 +46,10 @@ class WalkOptions(NamedTuple):
     def stops_early(self, sizes: Sizes) -> bool:
         stops = self.early_stopping or self.direction == "both" or self.criterion == "pvalue"
         return stops and sizes.n_features_to_select is None
+
+    def likely_moves(self, sizes: Sizes) -> float:
+        is_from_null = self.direction != "backward" and self.start is None
+        return sizes.likely_moves(self.criterion) if is_from_null else math.inf
 
     def check(self, sizes: Sizes) -> None:
         check_option("direction", self.direction, ("forward", "backward", "both"))
