@@ -240,6 +240,7 @@ def test_a_descent_can_pause_after_every_round(family, reopenings, monkeypatch):
 def test_a_full_working_set_gives_no_proof(monkeypatch):
     X, y = data.simple(40, 400)
     best = BestSubsetRegressor(3, ridge=0.1).fit(X, y).path_
+    monkeypatch.setattr(_search, "_FEW_SUBSETS", 0)
     monkeypatch.setattr(_working_set, "_MAX_VALUES", 40 * 2)
     monkeypatch.setattr(_prover, "_LEAST_WORKING_SET", 1)
     with pytest.warns(ConvergenceWarning):
