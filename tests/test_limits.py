@@ -82,6 +82,18 @@ def test_wide_factors_move_in_blocks(monkeypatch, direction, fit_intercept):
         assert rss(after) == pytest.approx(least, rel=1e-10)
 
 
+def test_a_wide_factor_that_is_nested_in_another_counts_only_its_new_columns():
+    X, y = with_factors(900, {"f": 180}, effect=0.4)
+    X["g"] = (X.f.astype(int) // 20).astype("category")
+    y = y + 3 * np.sin(X.g.astype(int).to_numpy())
+    model = StepwiseSelector(direction="both", criterion="aic", include=["g"]).fit(X, y)
+    A = pd.get_dummies(X[model.terms_], dtype=float).to_numpy()
+    coef, _, rank, _ = np.linalg.lstsq(A, y)
+    assert "f" in model.terms_
+    assert model.path_.n_coefs[-1] == rank - 1
+    assert model.path_.deviance[-1] == pytest.approx(np.sum((y - A @ coef) ** 2), rel=1e-10)
+
+
 def test_a_default_walk_of_a_huge_table_ends_early():
     X, eta = text(9000, 30_000)
     y = eta + np.random.default_rng(1).standard_normal(len(eta))
@@ -270,3 +282,14 @@ def test_folds_that_there_is_no_time_for_are_skipped(monkeypatch, n_jobs):
     assert model.support_[[0, 2]].all()
     assert not model.is_optimal_
     assert "cross-validation" in str(model.summary())
+
+
+def test_screening_keeps_a_rare_column_whose_counts_are_all_zero():
+    rng, rows = np.random.default_rng(0), np.arange(20_000)
+    X, y = rng.standard_normal((20_000, 101)), rng.poisson(1, 20_000)
+    X[:, 0], y[:30] = rows < 30, 0
+    X[:, 1], y[100:140] = (rows >= 100) & (rows < 140), [2, 2, 3, 2, 3] * 8
+    assert naive.glm(X, y, [0], "poisson").deviance < naive.glm(X, y, [1], "poisson").deviance
+    with pytest.warns(ConvergenceWarning, match="separation"):
+        model = StepwiseSelector(1, family="poisson").fit(X, y)
+    assert model.terms_.tolist() == ["x0"]

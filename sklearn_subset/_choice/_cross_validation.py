@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from .._heartbeat import progress
+from .._heartbeat import OutOfTime, cut_off_at, progress
 from .._parallel import count_workers, run_tasks
 from .._search._search import Candidates, Plan, Settings
 from .._typing import Floats, Ints
@@ -187,7 +187,12 @@ def _score_fold(
         return None
     # A copy, so that what the fold computes is freed when it is done.
     fold = replace(source) if isinstance(source, Fold) else source()
-    subsets, keys, settings, is_finished = search(fold, started + (deadline - started) / n_shares)
+    try:
+        with cut_off_at(cut_off):
+            found = search(fold, started + (deadline - started) / n_shares)
+    except OutOfTime:
+        return None
+    subsets, keys, settings, is_finished = found
     searched = time.time()
     if searched >= cut_off and not is_finished:  # its few sizes would limit those of every fold
         return None

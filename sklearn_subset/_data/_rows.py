@@ -17,7 +17,7 @@ from . import _dask
 from ._tables import densify
 
 _BLOCK_VALUES = 2**17
-_MIN_BLOCK_ROWS = 2048
+_MIN_BLOCK_ROWS, _QR_VALUES = 2048, 2**19
 _SHIFT_SAMPLE = 9
 _DENSE_SHARE = 0.04  # above this share of stored values, dense blocks multiply faster
 
@@ -234,4 +234,10 @@ def _hash_rows(X: Matrix) -> list[int]:
 
 
 def upper_factor(table: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(table, mode="r"))
+    """Return the R of a QR factorisation. A tall table goes by blocks, which Ctrl-C can part."""
+    step = max(_QR_VALUES // max(table.shape[1], 1), 4 * table.shape[1])
+    factor = np.linalg.qr(table[:step], mode="r")
+    for start in range(step, len(table), step):
+        beat()
+        factor = np.linalg.qr(np.vstack([factor, table[start : start + step]]), mode="r")
+    return np.asarray(factor)

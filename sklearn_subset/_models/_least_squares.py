@@ -14,7 +14,7 @@ from .._problem._squares import Squares
 from .._tolerances import MAX_INFLATION_WITH_ALIASES, STALE
 from .._typing import Floats, Ints, Mask, Matrix
 from . import _updates
-from ._blocks import are_disjoint, enter_block, explained_by, gain_of_dummies
+from ._blocks import are_disjoint, enter_block, explained_by, gain_of_dummies, split_off_clear_span
 from ._fits import Coefficients, Fits, Outcome
 from ._model import Outlook, Trial, Uncertainty, toggled
 from ._updates import (
@@ -319,6 +319,13 @@ class LeastSquares:
     def _span(self, block: Floats) -> Floats:
         if not block.size:
             return block[:, :0]
+        if block.shape[1] > MANY_COLUMNS:
+            clear, rest = split_off_clear_span(block)
+            beat()
+            return np.hstack([clear, self._singular_span(rest)])
+        return self._singular_span(block)
+
+    def _singular_span(self, block: Floats) -> Floats:
         basis, lengths, _ = np.linalg.svd(block, full_matrices=False)
         return basis[:, lengths**2 > self.source.tolerance]
 

@@ -55,6 +55,7 @@ class Explorer:
 
     def walk_forward(self, deadline: float, lookout: Lookout) -> None:
         with self._cut_off(deadline):
+            self._heuristics.walk_narrow_terms(deadline)
             self._heuristics.walk_forward(0, deadline, lookout)
 
     def walk_outwards(self, start: Mask, reach: int, deadline: float) -> None:
@@ -111,10 +112,11 @@ class Explorer:
         # Below these sizes the first slice is often the last, and a warm start would cost more.
         is_large = len(terms) > (FEW_TERMS if terms.are_plain else 2 * FEW_TERMS)
         is_large |= len(terms.columns) > FEW_COLUMNS
-        is_seeded = False
-        if is_compiled(self.model) and not self.model.squares.is_saturated:
+        self._heuristics.walk_narrow_terms(deadline)
+        # One slice, or the full model's fit, may then outlast the limit.
+        is_dear, is_seeded = self.model.work_per_move > _WORK_UNAIDED, False
+        if is_compiled(self.model) and not (is_dear or self.model.squares.is_saturated):
             is_seeded = len(terms) <= FEW_TERMS or self._heuristics.seed(needed_size, deadline)
-        is_dear = self.model.work_per_move > _WORK_UNAIDED  # one slice may then outlast the limit
         if is_dear or (not is_seeded and (is_large or not self.model.has_updates)):
             self._aid(needed_size, deadline)
 

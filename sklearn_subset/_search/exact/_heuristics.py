@@ -8,6 +8,7 @@ import numpy as np
 from ..._criteria._criterion import Criterion
 from ..._models._least_squares import LeastSquares
 from ..._models._model import Model, toggled
+from ..._models._updates import MANY_COLUMNS
 from ..._typing import Ints, Mask
 from .._bounds import Bounds
 from ..stepwise._judges import ByCriterion, ByPrice
@@ -19,6 +20,7 @@ from ._goal import Goal
 from ._kernel_run import MAX_KERNEL_COLUMNS
 
 _WORK_PER_SHAKE = 400_000
+_MOVES_OF_A_WALK = 50
 _MAX_IDLE = 2  # terms in a row that do not help
 
 
@@ -41,6 +43,19 @@ class Heuristics:
             if lookout is not None and lookout.is_past_hope(model, n_moves):
                 return
             reached = self._walk(reached, min(size + self._stage(), self.max_size))
+
+    def walk_narrow_terms(self, deadline: float) -> None:
+        """If time is short, first get some models from the terms that are cheap to try."""
+        terms, started = self.terms, time.time()
+        seconds = max(deadline - started, 0)
+        if terms.are_columns or seconds > 1e-9 * _MOVES_OF_A_WALK * self.model.work_per_move:
+            return
+        is_wide = terms.widths > min(np.median(terms.widths), MANY_COLUMNS)
+        bounds = Bounds(0, min(self.max_size, terms.n_forced + _MOVES_OF_A_WALK // 5))
+        for model in walk(terms, self._judge, terms.forced, "forward", bounds, held=is_wide):
+            self.goal.offer_one(model, self.model.n_coefs, self.model.deviance)
+            if model.sum() > terms.n_forced and time.time() > started + max(seconds / 2, 0.2):
+                return
 
     def walk_backward(self, deadline: float) -> None:
         squares = self.model.squares

@@ -41,7 +41,7 @@ from ._prover import Prover
 _SPARE_WORK, _SPARE_COMPILED_WORK, _CHEAP_CHOICE = 100_000_000, 1_000_000_000, 4_000_000
 _AUTO_SECONDS = 60.0
 _WALK_WORK_PER_SECOND = 2e8  # of the limit. Refitting the walk's models costs as much again.
-_MOST_FOR_A_FOLD = 0.6  # of the limit, since the last search may need as long
+_MOST_FOR_A_FOLD = 0.5  # of the limit, since the last search may need as long
 _ROWS_PAST_CHOICE = 2  # in a GLM's path of many terms, where each row costs a fit
 _WARNINGS = {
     Doubt.UNCERTIFIED: (
@@ -133,20 +133,20 @@ class ExactSearch(Search):
     def plan(self) -> Plan:
         options = self.options._replace(n_jobs=1, verbose=0)
         sizes = self.sizes._replace(n_features_to_select=None)
-        search = partial(_search_fold, sizes.capped_bounds(self.problem), options, self.deadline)
+        search = partial(_search_fold, sizes.capped_bounds(self.problem), options)
         return Plan(search, self.design.family.is_least_squares, self.deadline)
 
-    def candidates(self, bounds: Bounds, last_deadline: float) -> Candidates:
+    def candidates(self, bounds: Bounds, walk_seconds: float) -> Candidates:
         """Find the best model of each size, as a fold must.
 
-        A fold is of no use without the likely sizes, so for those it may take later folds' time.
+        A fold is of no use without the likely sizes, so for those it may walk on past its deadline.
         """
-        last_deadline = min(last_deadline, time.time() + _MOST_FOR_A_FOLD * self.options.seconds)
+        self._load_kernels()  # in a new process
         prover = self._new_prover(self._top_size(bounds))
         proof = prover.prove_sizes(bounds.min_size, prover.max_size, self.deadline)
         if proof.doubt == Doubt.TIME:
             lookout = Lookout(self._guide, 2, least_work=0, n_spare_moves=3)
-            prover.walk_forward(last_deadline, lookout)
+            prover.walk_forward(time.time() + walk_seconds, lookout)
         return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
 
     def conclude(self, found: Found) -> Found:
@@ -264,11 +264,10 @@ def check_time_limit(time_limit: Any) -> None:
         )
 
 
-def _search_fold(
-    bounds: Bounds, options: ExactOptions, last_deadline: float, fold: Fold, deadline: float
-) -> Candidates:
+def _search_fold(bounds: Bounds, options: ExactOptions, fold: Fold, deadline: float) -> Candidates:
     assert isinstance(fold.problem, Design)
-    return ExactSearch(fold.problem, Sizes(), options, deadline).candidates(bounds, last_deadline)
+    search = ExactSearch(fold.problem, Sizes(), options, deadline)
+    return search.candidates(bounds, _MOST_FOR_A_FOLD * options.seconds)
 
 
 def toy_design(**options: Any) -> Design:

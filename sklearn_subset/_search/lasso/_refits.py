@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from ..._heartbeat import Count, beat
 from ..._models import make_model
@@ -22,6 +23,7 @@ _LEAST_PIVOT = 1e-4  # below this the columns may be dependent, which the model 
 _MODERATE = 7  # a linear predictor: separated rows settle three times as far out
 _FAR = 1e4  # times a linear predictor: if that fits exactly, it separates every row
 _MANY_TERMS = 1000
+_MANY_SPARSE_COLUMNS = 500
 
 
 def is_crowded(design: Design) -> bool:
@@ -30,7 +32,10 @@ def is_crowded(design: Design) -> bool:
     Among so many, some always separate a few rows by chance.
     """
     if not design.family.can_separate:
-        return design.rows.is_wide
+        is_large = design.family.is_least_squares and sparse.issparse(design.X)
+        is_large &= len(design.terms.columns) > _MANY_SPARSE_COLUMNS
+        is_dependent = is_large and design.squares.reduced.gram is None  # as one-hot columns are
+        return design.rows.is_wide or is_dependent
     return len(design.rows) <= len(design.terms.columns) + 1 or len(design.terms) > _MANY_TERMS
 
 

@@ -246,7 +246,7 @@ def _is_plain(design: Design, penalty: Penalty) -> bool:
 def _follows_homotopy(design: Design, penalty: Penalty) -> bool:
     if not _is_plain(design, penalty):
         return False
-    return not design.rows.is_wide or len(design.rows) <= _MAX_HOMOTOPY_ROWS
+    return not is_crowded(design) or len(design.rows) <= _MAX_HOMOTOPY_ROWS
 
 
 def _may_need_reserves(design: Design) -> bool:

@@ -103,13 +103,13 @@ class RidgeSearch(ExactSearch):
         bounds = self.sizes._replace(n_features_to_select=None).capped_bounds(self.problem)
         return _plan(self, bounds, np.array([self.ridge]))
 
-    def candidates(self, bounds: Bounds, last_deadline: float) -> Candidates:
+    def candidates(self, bounds: Bounds, walk_seconds: float) -> Candidates:
         if self._working is None:
-            return super().candidates(bounds, last_deadline)
+            return super().candidates(bounds, walk_seconds)
         prover = self._new_prover(self._top_size(bounds))
         proof = prover.prove_sizes(bounds.min_size, prover.max_size, self.deadline)
         if proof.doubt == Doubt.TIME:
-            prover.walk_past_choice(self._guide(), last_deadline)
+            prover.walk_past_choice(self._guide(), time.time() + walk_seconds)
         return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
 
     def conclude(self, found: Found) -> Found:
@@ -209,7 +209,7 @@ def _load_perspective() -> None:
 
 def _plan(search: ExactSearch, bounds: Bounds, ridges: Floats) -> Plan:
     options = search.options._replace(n_jobs=1, verbose=0)
-    in_fold = partial(_search_fold, bounds, options, ridges, search.deadline)
+    in_fold = partial(_search_fold, bounds, options, ridges)
     return Plan(in_fold, search.design.family.is_least_squares, search.deadline)
 
 
@@ -217,12 +217,10 @@ def _search_fold(
     bounds: Bounds,
     options: ExactOptions,
     ridges: Floats,
-    last_deadline: float,
     fold: Fold,
     deadline: float,
 ) -> Candidates:
     """Go from the largest ridge, which is the easiest, and hand its working set to the next."""
-    last_deadline = min(last_deadline, deadline + _OVERTIME * options.seconds)
     design, parts = fold.problem, []
     assert isinstance(design, Design)
     working = working_set_for(design) if ridges[0] else None
@@ -231,7 +229,7 @@ def _search_fold(
     for i, ridge in enumerate(ridges):
         share = time.time() + (deadline - time.time()) / (len(ridges) - i)
         search = search_for(design, Sizes(), options, ridge, working, share, is_fold=True)
-        parts.append(search.candidates(bounds, last_deadline))
+        parts.append(search.candidates(bounds, _OVERTIME * options.seconds / len(ridges)))
     if len(parts) == 1:
         return parts[0]
     sizes = np.concatenate([part.keys for part in parts])

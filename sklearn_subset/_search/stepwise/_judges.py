@@ -12,7 +12,7 @@ from ..._models._model import Model, Outlook
 from ..._tolerances import MOVE_TIE
 from ..._typing import Floats, Ints, Mask
 
-OPTIMISM = 2  # a move seldom gains more than twice its score test
+OPTIMISM = 2.2  # a move gains at most about twice its score test, as when it separates rows
 
 
 class ByDeviance:
@@ -68,12 +68,18 @@ class ByDeviance:
         if not is_rated.any():
             return moves
         leaving, is_kept = model.terms[moves[is_rated]], np.isnan(gains)
+        moves_rated, gains, n_coefs = moves[is_rated], gains[is_rated], n_coefs[is_rated]
         likely, hoped = (
-            self._score(np.maximum(model.deviance - gain, model.floor), n_coefs[is_rated], leaving)
-            for gain in (gains[is_rated], OPTIMISM * gains[is_rated])
+            self._score(np.maximum(model.deviance - gain, model.floor), n_coefs, leaving)
+            for gain in (gains, OPTIMISM * gains)
         )
-        to_beat = np.minimum(likely.min(), self._thresholds(leaving) if must_improve else np.inf)
-        is_kept[is_rated] = hoped <= to_beat
+        limits = self._thresholds(leaving) if must_improve else np.inf
+        is_hopeful, first = hoped <= limits, [likely.argmin()]
+        if is_hopeful.any():  # an estimate may be too high as well, so the one to beat is fitted
+            deviance = max(model.try_move(moves_rated[first[0]]).deviance, model.floor)
+            is_hopeful &= hoped <= self._score(np.array([deviance]), n_coefs[first], leaving[first])
+            is_hopeful[first] = True
+        is_kept[is_rated] = is_hopeful
         return moves[is_kept]
 
     def _score(self, deviance: Floats, n_coefs: Ints, leaving: Mask) -> Floats:
