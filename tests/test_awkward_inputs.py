@@ -280,7 +280,7 @@ def peak_bytes(call):
 def test_sparse_input_is_never_made_dense(model, shape):
     X = sparse.random_array(shape, density=0.002, format="csr", random_state=0)
     y = X[:, :5].sum(axis=1) + 0.01 * data.noise(shape[0], 1)[1]
-    chosen(model, X[:50, :9], y[:50], n_features_to_select=0)  # so that compiling is not measured
+    chosen(model, X, y)  # so that compiling is not measured
     assert peak_bytes(lambda: chosen(model, X, y)) < 8 * shape[0] * shape[1] / 4
 
 

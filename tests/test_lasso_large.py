@@ -154,10 +154,10 @@ def test_a_kernel_that_pauses_at_every_chance_takes_the_same_steps(monkeypatch, 
 
 
 def test_a_very_wide_factor_is_refused_by_name(monkeypatch):
-    monkeypatch.setattr(_search, "MAX_TERM_COEFS", 10)
+    monkeypatch.setattr(_search, "MAX_TERM_COEFS", 70)
     X, y = data.simple(200)
-    X = pd.DataFrame(X).add_prefix("x").assign(shop=pd.Categorical(np.arange(200) % 20))
-    with pytest.raises(ValueError, match="'shop' has 19 columns"):
+    X = pd.DataFrame(X).add_prefix("x").assign(shop=pd.Categorical(np.arange(200) % 80))
+    with pytest.raises(ValueError, match="'shop' has 79 columns"):
         LassoRefit().fit(X, y)
 
 
