@@ -17,7 +17,8 @@ from . import data
 
 DEFAULTS = [BestSubsetRegressor(), BestSubsetClassifier(), StepwiseSelector(), LassoRefit()]
 FAMILIES = [
-    *(BestSubsetRegressor(family=family) for family in ("poisson", "negative_binomial", "gamma")),
+    *(BestSubsetRegressor(family=family) for family in ("poisson", "negative_binomial")),
+    BestSubsetRegressor(family="gamma", max_features=3),  # or the wide toy data take a minute
     *(
         StepwiseSelector(family=family)
         for family in ("binomial", "multinomial", "poisson", "gamma")
