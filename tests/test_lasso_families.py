@@ -320,7 +320,7 @@ def test_cross_validation_equals_a_grid_search(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_sparse_equals_dense(family):
     X, y = simulate(family, "binary", 2)
-    noise = sparse.random_array((len(y), 3000), density=0.03, rng=0)
+    noise = sparse.random_array((len(y), 3000), density=0.03, random_state=0)
     X = sparse.hstack([X, noise], format="csr")
     options = {
         "family": family,
@@ -336,7 +336,7 @@ def test_sparse_equals_dense(family):
 
 def test_memory_on_wide_and_on_sparse_data():
     X, y = data.simple(200, 20_000)
-    text = sparse.random_array((4000, 20_000), density=0.001, rng=0, format="csr")
+    text = sparse.random_array((4000, 20_000), density=0.001, random_state=0, format="csr")
     LassoRefit(0.1, family="binomial").fit(X[:, :9], y > 0)
     tracemalloc.start()
     LassoRefit(family="binomial", cv=3).fit(X, y > 0)

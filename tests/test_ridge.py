@@ -303,7 +303,7 @@ def test_separation_needs_no_warning():
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_sparse_and_offset(family):
-    X = sparse.random_array((300, 1200), density=0.05, rng=0, format="csr")
+    X = sparse.random_array((300, 1200), density=0.05, random_state=0, format="csr")
     y = np.random.default_rng(0).poisson(np.exp(2 * X[:, :3].sum(axis=1) + X[:, -1].toarray()))
     model = BestSubsetRegressor(3, family=family, ridge=0.5, offset=-1)
     stored = model.fit(X, y).predict(X)
