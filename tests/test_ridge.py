@@ -304,7 +304,7 @@ def test_separation_needs_no_warning():
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_sparse_and_offset(family):
     X = sparse.random_array((300, 1200), density=0.05, random_state=0, format="csr")
-    y = np.random.default_rng(0).poisson(np.exp(2 * X[:, :3].sum(axis=1) + X[:, -1].toarray()))
+    y = np.random.default_rng(0).poisson(np.exp(2 * X[:, :3].sum(axis=1) + X.toarray()[:, -1]))
     model = BestSubsetRegressor(3, family=family, ridge=0.5, offset=-1)
     stored = model.fit(X, y).predict(X)
     assert model.is_optimal_
