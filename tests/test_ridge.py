@@ -219,6 +219,7 @@ def test_certified_curvature_is_there(seed, monkeypatch):
 
 
 def test_curvature_is_sought_only_for_a_weak_ridge(monkeypatch):
+    _search._load_perspective()  # whose toy problem would be counted, if this test ran first
     slices, seek = [], _working_set.WorkingSet.seek_curvature
     monkeypatch.setattr(_working_set.WorkingSet, "seek_curvature", lambda w: slices.append(seek(w)))
     X = np.random.default_rng(0).standard_normal((1500, 801))
