@@ -3,7 +3,6 @@
 import itertools
 import re
 import threading
-import tracemalloc
 from concurrent.futures import CancelledError
 from types import SimpleNamespace
 
@@ -29,6 +28,7 @@ from sklearn_subset._models import _glm, _least_squares
 from sklearn_subset._parallel import run_tasks
 
 from . import data, naive
+from .test_awkward_inputs import peak_bytes
 
 
 def with_factors(n, levels, effect, seed=0):
@@ -218,7 +218,7 @@ def test_resamples_show_a_bar(capsys, n_jobs):
 def test_resamples_take_no_more_memory_for_being_many():
     X, y = data.simple(20_000, 3)
     selection_stability(StepwiseSelector(), X, y, n_resamples=1)
-    peak = peak_of(lambda: selection_stability(StepwiseSelector(), X, y, n_resamples=100))
+    peak = peak_bytes(lambda: selection_stability(StepwiseSelector(), X, y, n_resamples=100))
     assert peak < 6 * X.nbytes
 
 
@@ -227,20 +227,11 @@ def test_n_best_is_sized_by_the_models_that_exist():
     assert len(path) == 2**10
 
 
-def peak_of(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
 def test_a_short_walk_of_many_columns_forms_no_square_matrix():
     X, eta = text(6000, 4000)
     y = eta + np.random.default_rng(1).standard_normal(len(eta))
     model = StepwiseSelector(4).fit(X, y)
-    assert peak_of(lambda: model.fit(X, y)) < 8 * 4000**2 / 4
+    assert peak_bytes(lambda: model.fit(X, y)) < 8 * 4000**2 / 4
     assert model.get_support(indices=True).tolist() == [3, 10, 25, 60]
     A = np.column_stack([np.ones(len(y)), X[:, [3, 10, 25, 60]].toarray()])
     assert_allclose(model.predict(X), A @ np.linalg.lstsq(A, y)[0], atol=1e-10)
@@ -266,7 +257,7 @@ def test_a_vast_factor_is_refused_by_name_before_allocating(model, n, n_levels):
         with pytest.raises(ValueError, match=f"'shop' has {n_levels - 1:,} columns"):
             model.fit(X, y > 0)
 
-    assert peak_of(refuse) < 50e6
+    assert peak_bytes(refuse) < 50e6
 
 
 @pytest.mark.parametrize("n_jobs", [None, 2])

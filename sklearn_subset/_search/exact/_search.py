@@ -145,8 +145,7 @@ class ExactSearch(Search):
         prover = self._new_prover(self._top_size(bounds))
         proof = prover.prove_sizes(bounds.min_size, prover.max_size, self.deadline)
         if proof.doubt == Doubt.TIME:
-            lookout = Lookout(self._guide, 2, least_work=0, n_spare_moves=3)
-            prover.walk_forward(time.time() + walk_seconds, lookout)
+            self._walk_likely_sizes(prover, time.time() + walk_seconds)
         return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
 
     def conclude(self, found: Found) -> Found:
@@ -202,6 +201,9 @@ class ExactSearch(Search):
     def _new_prover(self, max_size: int, lookout: Lookout | None = None) -> Prover:
         effort = self.options.effort._replace(lookout=lookout)
         return Prover(self.design, max_size, self.ranking(self.options.criterion), effort)
+
+    def _walk_likely_sizes(self, prover: Prover, deadline: float) -> None:
+        prover.walk_forward(deadline, Lookout(self._guide, 2, least_work=0, n_spare_moves=3))
 
     def _guide(self) -> Criterion:
         return cautious_criterion(self.options.criterion, self.design, self.sample)

@@ -18,7 +18,7 @@ from ..._typing import Floats, Mask
 from ..._validation._fold import Fold
 from .._bounds import Bounds, Sizes
 from .._dispersion import measure
-from .._search import SIZE, Candidates, Doubt, Found, Plan, Search, Settings, by_size
+from .._search import SIZE, Candidates, Found, Plan, Search, Settings
 from ..exact._effort import Effort
 from ..exact._explorer import FEW_TERMS
 from ..exact._kernel_run import MAX_KERNEL_COLUMNS
@@ -103,15 +103,6 @@ class RidgeSearch(ExactSearch):
         bounds = self.sizes._replace(n_features_to_select=None).capped_bounds(self.problem)
         return _plan(self, bounds, np.array([self.ridge]))
 
-    def candidates(self, bounds: Bounds, walk_seconds: float) -> Candidates:
-        if self._working is None:
-            return super().candidates(bounds, walk_seconds)
-        prover = self._new_prover(self._top_size(bounds))
-        proof = prover.prove_sizes(bounds.min_size, prover.max_size, self.deadline)
-        if proof.doubt == Doubt.TIME:
-            prover.walk_past_choice(self._guide(), time.time() + walk_seconds)
-        return by_size(prover.result().fits, bounds, is_finished=proof.doubt != Doubt.TIME)
-
     def conclude(self, found: Found) -> Found:
         found = super().conclude(found)
         path = replace(found.path, plain_deviance=self._plain_deviance(found.path.fits))
@@ -138,6 +129,12 @@ class RidgeSearch(ExactSearch):
         if self._working is None:
             return Prover(self._augmented, max_size, ranking, effort)
         return RidgeProver(self.design, self._working, self.ridge, max_size, ranking, effort)
+
+    def _walk_likely_sizes(self, prover: Prover | RidgeProver, deadline: float) -> None:
+        if isinstance(prover, RidgeProver):
+            prover.walk_past_choice(self._guide(), deadline)
+        else:
+            super()._walk_likely_sizes(prover, deadline)
 
     def _complete_path(self, chosen: Mask, is_given: bool = False) -> bool:
         return self._working is None and super()._complete_path(chosen, is_given)
