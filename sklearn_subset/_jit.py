@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numba import njit, version_info
 from numba.core.compiler import Compiler
 
@@ -75,3 +76,8 @@ def without_dispatch(compiled: Any) -> Any:
     """
     signatures = compiled.signatures
     return compiled.get_overload(signatures[0]) if len(signatures) == 1 else compiled
+
+
+def writable(array: np.ndarray) -> np.ndarray:
+    """A worker's arrays may be read-only, and numba would compile a kernel again for that."""
+    return array if array.flags.writeable else array.copy()

@@ -77,9 +77,9 @@ class Criterion:
         n, name = self.sample.n_obs, self.name
         if name == "cp":
             return 2 * n_coefs * self.sample.full_variance
-        residual_df = n - n_coefs - self.sample.fit_intercept
-        k = (n_coefs + self.sample.fit_intercept) * self.sample.n_predictors
-        k += self.family.n_extra_parameters
+        n_fitted = n_coefs + float(self.sample.fit_intercept)
+        residual_df = n - n_fitted
+        k = n_fitted * self.sample.n_predictors + self.family.n_extra_parameters
         penalty: Floats
         if name == "adjr2":
             penalty = -n * np.log(np.maximum(residual_df, 1e-300) / n)

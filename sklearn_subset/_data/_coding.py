@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from .._lazy import cached_property
 from .._storage import storable
 from .._typing import Floats, Ints, Matrix
 from ._labels import is_marker, loose_spelling

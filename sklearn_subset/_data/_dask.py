@@ -9,7 +9,7 @@ from .._typing import Floats, Matrix, Table
 
 
 def is_lazy(table: Table) -> bool:
-    return hasattr(table, "__dask_graph__")
+    return hasattr(type(table), "__dask_graph__")  # asking a pandas frame itself is slow
 
 
 def in_step(X: Table, *columns: Any) -> list[Any]:

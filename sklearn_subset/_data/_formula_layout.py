@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from .._lazy import cached_property
 from .._limits import check_workspace
 from .._storage import storable
 from .._typing import Floats, Ints, Mask, Matrix

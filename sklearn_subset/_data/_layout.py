@@ -6,12 +6,12 @@ adjacent *coded columns*. Here each feature is one effect; a formula makes other
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from .._lazy import cached_property
 from .._storage import storable
 from .._typing import Floats, Ints, Mask, Matrix, Table
 from . import _dask

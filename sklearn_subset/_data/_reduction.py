@@ -5,49 +5,22 @@ data become a square factor, which loses no digits. Wide data stay as rows, as d
 a short search gets through sooner than they could be reduced.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
+from .._lazy import cached_property
 from .._tolerances import COARSEST, EPS, MAX_GRAM_MAGNIFICATION, NEGLIGIBLE, ROUNDING
-from .._typing import Floats, Mask, Matrix
+from .._typing import Floats, Matrix
 from ._rows import Rows, upper_factor
+from ._scaling import Products, Scaling, standardise
 from ._tables import densify
 
 _MAX_RANKED_ROWS = 2000
-
-
-@dataclass
-class Scaling:
-    """How the columns of [X, y] were centred and brought to length 1."""
-
-    total_weight: float
-    mean: Floats
-    centre: Floats  # the mean, or 0 without an intercept
-    length: Floats  # 1 for a constant column
-    varies: Mask
-
-    @classmethod
-    def of(cls, total_weight: float, mean: Floats, squares: Floats, centred: bool) -> "Scaling":
-        if not np.isfinite(squares).all():
-            raise ValueError("X or y has values whose squares overflow. Rescale them.")
-        centre = mean if centred else np.zeros_like(mean)
-        varies = squares > total_weight * (4 * EPS * centre) ** 2
-        return cls(total_weight, mean, centre, np.sqrt(np.where(varies, squares, 1)), varies)
-
-    @property
-    def factor(self) -> Floats:
-        return self.varies / self.length
-
-    @cached_property
-    def uncentred_length(self) -> Floats:
-        """Each column's length before centring, over its length after."""
-        return np.sqrt(1 + self.total_weight * (self.centre * self.factor) ** 2)
 
 
 @dataclass
@@ -72,7 +45,7 @@ class Reduced:
     def has_full_fit(self) -> bool:
         """Whether `full_fit` is a fit, and not a guess."""
         known = self.known_full_fit
-        return self._can_fit_wide if known is None else not np.isnan(known[1])
+        return self._can_fit_wide if known is None else not math.isnan(known[1])
 
     @property
     def _can_fit_wide(self) -> bool:
@@ -88,7 +61,7 @@ class Reduced:
     @cached_property
     def rounding(self) -> float:
         """The squared residual length that an exact relation between columns may leave."""
-        of_centring = 4 * EPS * self.scaling.uncentred_length[:-1].max(initial=1)
+        of_centring = 4 * EPS * self.scaling.extremes.x_uncentred
         return min(max(ROUNDING, of_centring), COARSEST) ** 2
 
     def sharpened(self) -> "Reduced":
@@ -98,7 +71,7 @@ class Reduced:
 
     def floor(self, y_eps: float) -> float:
         """The share of the total sum of squares below which a fit is exact."""
-        return max(NEGLIGIBLE, 2 * y_eps * self.scaling.uncentred_length[-1]) ** 2
+        return max(NEGLIGIBLE, 2 * y_eps * self.scaling.extremes.y_uncentred) ** 2
 
     @cached_property
     def full_fit(self) -> tuple[int, float]:
@@ -126,14 +99,6 @@ class Reduced:
         else:
             span = np.triu(factor)[:rank, np.argsort(order)].T
         return _fit_all_columns(span, self.response, self.tolerance)[:2]
-
-
-class Products(NamedTuple):
-    """The cross-products of [1, X - shift, y - shift], if they are known from a larger table's."""
-
-    matrix: Floats
-    shift: Floats
-    magnitude: Floats | None = None  # the diagonal from which `matrix` came by subtraction
 
 
 def reduce_rows(
@@ -168,7 +133,7 @@ def choose_shift(rows: Rows, centred: bool) -> Floats:
 
 def _from_cross_products(products: Products, centred: bool) -> Reduced | None:
     """Return the fast form, or None if it would not be accurate."""
-    gram, scaling, cancellation = _standardise(products, centred)
+    gram, scaling, cancellation = standardise(products, centred)
     root = _safe_cholesky(gram, cancellation)
     if root is None:
         return None
@@ -182,23 +147,6 @@ def _from_cross_products(products: Products, centred: bool) -> Reduced | None:
     )
 
 
-def _standardise(known: Products, centred: bool) -> tuple[Floats, Scaling, float]:
-    """Return the correlation matrix of [X, y], and the factor by which subtraction cancelled."""
-    products, shift, magnitude = known
-    total, sums = products[0, 0], products[0, 1:]
-    magnitude = (products.diagonal() if magnitude is None else magnitude)[1:]
-    gram = sums[:, None] * (sums * (-centred / total))
-    gram += products[1:, 1:]
-    scaling = Scaling.of(total, shift + sums / total, gram.diagonal(), centred)
-    factor = scaling.factor
-    gram *= factor
-    gram *= factor[:, None]
-    np.fill_diagonal(gram, 1)
-    # Only the rows can tell if such a column is constant.
-    is_in_doubt = np.count_nonzero(magnitude[~scaling.varies])
-    return gram, scaling, np.inf if is_in_doubt else (magnitude * factor**2).max()
-
-
 def _safe_cholesky(gram: Floats, cancellation: float) -> Floats | None:
     """Return the factor in the lower triangle, unless rounding errors would grow too much."""
     root, failed = lapack.dpotrf(gram.T, lower=True, clean=False)
@@ -209,7 +157,7 @@ def _safe_cholesky(gram: Floats, cancellation: float) -> Floats | None:
 
 def _from_dependent_columns(rows: Rows, products: Products, centred: bool) -> Reduced | None:
     """Spare the QR pass if the only fault is exact dependence, as of dummies."""
-    gram, scaling, cancellation = _standardise(products, centred)
+    gram, scaling, cancellation = standardise(products, centred)
     _, order, rank, _ = lapack.dpstrf(gram[:-1, :-1], tol=1 / MAX_GRAM_MAGNIFICATION)
     kept, dependent = np.append(order[:rank] - 1, len(order)), order[rank:] - 1
     if not len(dependent):

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
 from .._heartbeat import beat
+from .._lazy import cached_property
 from .._limits import MAX_REDUCED_COLUMNS
 from .._typing import Floats, Ints, Matrix
 from . import _dask
@@ -19,6 +19,7 @@ from ._tables import densify
 _BLOCK_VALUES = 2**17
 _MIN_BLOCK_ROWS, _QR_VALUES = 2048, 2**19
 _SHIFT_SAMPLE = 9
+_SHORTEST_LOOP = 16  # values: NumPy is slow along shorter rows
 _DENSE_SHARE = 0.04  # above this share of stored values, dense blocks multiply faster
 
 _NEGLIGIBLE_COST = 2e8  # nanoseconds. The square form tells the rank, so it is worth this much.
@@ -170,10 +171,12 @@ class Rows:
         block = np.empty((0, width))
         for X, y, weight in self._chunks(width):
             X = densify(X)
+            by_column = X.strides[0] < X.strides[1] or width < _SHORTEST_LOOP
+            order: Literal["C", "F"] = "F" if by_column else "C"
             if len(block) != len(y):
-                block = np.empty((len(y), width), order="F" if X.strides[0] < X.strides[1] else "C")
+                block = np.empty((len(y), width), order=order)
             block[:, 0] = 1
-            np.subtract(X, shift[:-1], out=block[:, 1:-1])
+            np.subtract(X, shift[:-1], out=block[:, 1:-1], order=order)
             np.subtract(y, shift[-1], out=block[:, -1])
             if weight is not None and (weight != 1).any():
                 block *= np.sqrt(weight)[:, None]

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 
 from .._checks import is_integer
+from .._lazy import cached_property
 from .._storage import storable
 from .._typing import Ints, Mask
 from ._layout import Names

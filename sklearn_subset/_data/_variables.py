@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._lazy import cached_property
 from .._typing import Floats, Ints, Mask
 
 GAP = -1  # the code of a missing label

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._lazy import cached_property
 from .._storage import storable
 from .._typing import Floats, Ints, Mask
 

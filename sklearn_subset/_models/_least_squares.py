@@ -9,6 +9,7 @@ from scipy import sparse
 from .._data._reduction import Reduced
 from .._data._tables import densify
 from .._heartbeat import beat
+from .._jit import writable
 from .._limits import check_workspace
 from .._problem._squares import Squares
 from .._tolerances import MAX_INFLATION_WITH_ALIASES, STALE
@@ -376,23 +377,18 @@ def make_record(n_fits: int, n_entries: int) -> Record:
 def _make_source(reduced: Reduced) -> Source:
     rows = reduced.rows
     is_sparse = sparse.issparse(rows)
-    # A worker's copy may be read-only, and numba would compile every kernel again for that.
     return Source(
-        gram=_NO_MATRIX if reduced.gram is None else _writable(reduced.gram),
-        dense=_NO_MATRIX if rows is None or is_sparse else _writable(rows),
-        data=_writable(rows.data) if is_sparse else _NO_FLOATS,
-        indices=_writable(rows.indices.astype(np.int64, copy=False)) if is_sparse else _NO_INTS,
-        indptr=_writable(rows.indptr.astype(np.int64, copy=False)) if is_sparse else _NO_INTS,
+        gram=_NO_MATRIX if reduced.gram is None else writable(reduced.gram),
+        dense=_NO_MATRIX if rows is None or is_sparse else writable(rows),
+        data=writable(rows.data) if is_sparse else _NO_FLOATS,
+        indices=writable(rows.indices.astype(np.int64, copy=False)) if is_sparse else _NO_INTS,
+        indptr=writable(rows.indptr.astype(np.int64, copy=False)) if is_sparse else _NO_INTS,
         unit_constant=_NO_FLOATS
         if reduced.unit_constant is None
-        else _writable(reduced.unit_constant),
-        response=_NO_FLOATS if reduced.response is None else _writable(reduced.response),
-        xy=_writable(reduced.xy),
-        varies=_writable(reduced.scaling.varies),
+        else writable(reduced.unit_constant),
+        response=_NO_FLOATS if reduced.response is None else writable(reduced.response),
+        xy=writable(reduced.xy),
+        varies=writable(reduced.scaling.varies),
         tolerance=float(reduced.tolerance),
         max_rank=int(reduced.max_rank),
     )
-
-
-def _writable(array: np.ndarray) -> np.ndarray:
-    return array if array.flags.writeable else array.copy()

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._data._reduction import Scaling
 from .._data._rows import Rows
+from .._data._scaling import Scaling
 from .._data._tables import densify
 from .._typing import Floats, Ints, Matrix
 

@@ -2,19 +2,20 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from .._data._dask import is_lazy
 from .._data._layout import Coded, Layout
-from .._data._reduction import Products, Scaling, reduce_rows
+from .._data._reduction import reduce_rows
 from .._data._rows import DaskRows, Rows
+from .._data._scaling import Products, Scaling
 from .._data._terms import Terms
 from .._data._weights import Weights
 from .._families import Family
 from .._families._loss import Loss, Observations
+from .._lazy import cached_property
 from .._tolerances import EPS, EXACT_MEAN_DEVIANCE, EXTREME
 from .._typing import Floats, Ints, Matrix
 from ._columns import Columns
@@ -201,9 +202,13 @@ class Design(Problem):
         return Squares(self.terms, reduced, self.fit_intercept, self.n_obs, count, self.y_eps)
 
     def refuse_extreme_scales(self, scaling: Scaling) -> None:
-        spread = scaling.length / math.sqrt(scaling.total_weight)
-        is_extreme = np.abs(np.log(spread)) > math.log(EXTREME)
-        if np.count_nonzero(scaling.varies) < len(spread):
+        unit, extremes = math.sqrt(scaling.total_weight), scaling.extremes
+        lowest, highest = unit / EXTREME, unit * EXTREME
+        has_constants = np.count_nonzero(scaling.varies) < len(scaling.varies)
+        if lowest <= extremes.shortest and extremes.longest <= highest and not has_constants:
+            return
+        is_extreme = (scaling.length < lowest) | (scaling.length > highest)
+        if has_constants:
             # A column that seems constant and near 0 may only have squares that underflow.
             is_extreme &= scaling.varies
             suspects = (~scaling.varies & (np.abs(scaling.mean) < 1 / EXTREME)).nonzero()[0]

@@ -1,10 +1,10 @@
 """A least-squares problem, once its rows are reduced."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from .._data._reduction import Reduced
 from .._data._terms import Terms
+from .._lazy import cached_property
 
 
 @dataclass(frozen=True)

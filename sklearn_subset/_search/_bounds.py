@@ -81,12 +81,13 @@ def with_max_coefs(problem: Problem, bounds: Bounds, max_coefs: int) -> Bounds:
 
 
 def require_size(problem: Problem, sizes: Ints, size: int) -> None:
-    if not len(sizes) or size > sizes.max():
+    known = sizes.tolist()
+    if not known or size > max(known):
         raise ValueError(
             f"n_features_to_select or min_features asks for {size} terms, but the search ends at "
             f"{sizes.max(initial=0)}{_rank_note(problem)}."
         )
-    if size < sizes.min():
+    if size < min(known):
         raise ValueError(
             f"n_features_to_select or max_features allows {size} terms, but the search starts at "
             f"{sizes.min()}."

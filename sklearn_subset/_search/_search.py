@@ -5,13 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._criteria._criterion import Criterion
 from .._criteria._sample import Sample
+from .._lazy import cached_property
 from .._models import make_model
 from .._models._fits import Fits, LassoFits, Subsets
 from .._models._model import Model
@@ -161,10 +161,11 @@ class Search(ABC):
 
 
 def best_row(problem: Problem, fits: Fits, criterion: Criterion, bounds: Bounds) -> int:
-    sizes = fits.sizes
-    require_size(problem, sizes, min(max(bounds.min_size, sizes.min()), bounds.max_size))
+    sizes, least = fits.sizes, min(fits.sizes.tolist())
+    require_size(problem, sizes, min(max(bounds.min_size, least), bounds.max_size))
     allowed = (sizes >= bounds.min_size) & (sizes <= bounds.max_size)
-    allowed &= fits.n_coefs <= max(bounds.max_coefs, fits.n_coefs[allowed].min())
+    if bounds.max_coefs < math.inf:
+        allowed &= fits.n_coefs <= max(bounds.max_coefs, fits.n_coefs[allowed].min())
     return criterion.best(fits.deviance, fits.n_coefs, sizes, allowed)
 
 

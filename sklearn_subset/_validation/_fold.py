@@ -8,7 +8,8 @@ import numpy as np
 
 from .._data._dask import is_lazy
 from .._data._layout import Coded
-from .._data._reduction import Products, choose_shift
+from .._data._reduction import choose_shift
+from .._data._scaling import Products
 from .._data._tables import take
 from .._models._fits import Coefficients, Fits, Subsets
 from .._problem._design import Design, LeastSquaresDesign, Problem

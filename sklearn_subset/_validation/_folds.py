@@ -1,14 +1,15 @@
 """A problem with the means to cross-validate models of it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._data._dask import is_lazy
-from .._data._reduction import Products, choose_shift
+from .._data._reduction import choose_shift
+from .._data._scaling import Products
 from .._data._tables import take
+from .._lazy import cached_property
 from .._problem._design import Design, LeastSquaresDesign, Problem
 from .._typing import Floats, Ints
 from ._fold import Fold, LeastSquaresFold, LinearFold, Raw

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from .._data._tables import take
+from .._lazy import cached_property
 from .._models._fits import Subsets
 from .._problem._design import Problem
 from .._typing import Floats, Ints, Table

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 
 from ..._criteria._criterion import Criterion
 from ..._heartbeat import OutOfTime, beat, cut_off_at
+from ..._lazy import cached_property
 from ..._models._model import Model
 from ..._parallel import count_workers, run_tasks
 from ..._typing import Floats, Mask

@@ -222,18 +222,19 @@ class Goal:
 
 def _make_seating(n_terms: int, max_size: int, n_best: int, n_winners: int) -> Seating:
     """Give each row the seats that it asks for, or as many as there are models."""
-    capacities = np.ones(max_size + 2)
-    if max(n_best, n_winners) > 1:
-        n_models = binom(n_terms, np.arange(max_size + 1)).round()
-        capacities[:WINNERS] = n_models.clip(1, n_best)
-        capacities[WINNERS] = min(n_models.clip(1, n_winners).sum(), n_winners)
+    n_bytes = (n_terms + 7) // 8
+    if n_best == n_winners == 1:
+        return Seating.empty(np.ones(max_size + 2, dtype=np.int64), n_bytes)
+    n_models = binom(n_terms, np.arange(max_size + 1)).round()
+    n_winning = min(n_models.clip(1, n_winners).sum(), n_winners)
+    capacities = np.append(n_models.clip(1, n_best), n_winning)
     # Models are read back with a byte for each term.
     n_seats, values_per_seat = int(capacities.sum()), n_terms // 8 + N_FIELDS + N_LINKS
     cure = "Lower max_models." if n_winners > n_best else f"{SMALLER_PATH} Or lower n_best."
     check_workspace(
         n_seats * values_per_seat, f"Keeping {n_seats:,.0f} models of {n_terms:,} terms", cure
     )
-    return Seating.empty(capacities.astype(np.int64), (n_terms + 7) // 8)
+    return Seating.empty(capacities.astype(np.int64), n_bytes)
 
 
 def _least_steps(prices: Prices, rank: int) -> Pair:

@@ -1,11 +1,11 @@
 """Quick searches that give the tree good models to beat, and a stopped search good answers."""
 
 import time
-from functools import cached_property
 
 import numpy as np
 
 from ..._criteria._criterion import Criterion
+from ..._lazy import cached_property
 from ..._models._least_squares import LeastSquares
 from ..._models._model import Model, toggled
 from ..._models._updates import MANY_COLUMNS

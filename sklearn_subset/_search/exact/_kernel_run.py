@@ -179,7 +179,7 @@ def _make_run(
         vectors[kernel.COEF], sums[kernel.RSS_ALL] = full.coefs, full.rss
     problem = Subproblem(
         term=owners,
-        leader=owners.searchsorted(owners),
+        leader=np.arange(m) if terms.are_columns else owners.searchsorted(owners),
         has_ties=not terms.are_plain,
         needs=terms.needs_among(owners),
         fixed=node.fixed,

@@ -34,11 +34,12 @@ class Seating(NamedTuple):
         """Memory is not touched until a seat is taken, so spare seats cost nothing."""
         rows, ends = np.zeros((len(capacities), N_FACTS), np.int64), capacities.cumsum() + 1
         rows[:, START], rows[:, CAPACITY] = ends - capacities, capacities
+        n_seats = int(ends[-1])
         return cls(
             rows,
-            np.zeros((ends[-1], N_FIELDS)),
-            np.zeros((ends[-1], n_bytes), np.uint8),
-            np.zeros((N_LINKS, ends[-1]), np.int64),
+            np.zeros((n_seats, N_FIELDS)),
+            np.zeros((n_seats, n_bytes), np.uint8),
+            np.zeros((N_LINKS, n_seats), np.int64),
         )
 
     @classmethod

@@ -1,12 +1,12 @@
 """Proving goals one after another, and keeping the best models and the bounds that they yield."""
 
 import time
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._criteria._criterion import Criterion, Prices
+from ..._lazy import cached_property
 from ..._models import model_maker
 from ..._models._fits import Fits, Outcome
 from ..._models._model import Model

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._checks import is_number
 from ..._criteria._criterion import Criterion
+from ..._lazy import cached_property
 from ..._models._model import Model
 from ..._problem._design import Design
 from ..._problem._options import ModelOptions

@@ -17,7 +17,7 @@ def with_ridge(design: Design, ridge: float) -> Design:
     """Return a twin whose residual sum of squares is the penalised one."""
     squares, terms, scaling = design.squares, design.terms, design.scaling
     table = _as_rows(squares.reduced)
-    mean = ((scaling.mean - scaling.centre) * np.sqrt(scaling.total_weight) * scaling.factor)[:-1]
+    mean = scaling.mean_lengths[:-1]
     penalty = np.zeros((len(mean), table.shape[1]))
     for width in np.unique(terms.widths):
         members = terms.starts[:-1][terms.widths == width, None] + np.arange(width)

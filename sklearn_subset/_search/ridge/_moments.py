@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from ..._data._reduction import Scaling
+from ..._data._scaling import Scaling
 from ..._heartbeat import beat
 from ..._jit import kernel
 from ..._problem._design import Design

@@ -3,13 +3,14 @@
 import math
 import time
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from ..._criteria._sample import Sample
 from ..._data._dask import is_lazy
+from ..._lazy import cached_property
 from ..._models import make_model
 from ..._models._fits import Fits
 from ..._models._model import Model

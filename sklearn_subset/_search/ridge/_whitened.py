@@ -4,7 +4,6 @@ Nothing here copies X: products go over it as it stands, and only a few columns 
 """
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +12,7 @@ from ..._data._reduction import Reduced
 from ..._data._tables import densify
 from ..._families._loss import Observations
 from ..._heartbeat import beat
+from ..._lazy import cached_property
 from ..._models._fits import Coefficients, Fits, Outcome
 from ..._problem._design import Design
 from ..._problem._spreads import about_the_mean, inverse_roots
@@ -48,7 +48,7 @@ class Whitened:
             self.fitter = Fitter(design.loss, design.has_intercept)
         self._has_all_columns = np.array_equal(self.terms.columns, np.arange(design.X.shape[1]))
 
-        mean = (scaling.mean - scaling.centre) * np.sqrt(scaling.total_weight) * scaling.factor
+        mean = scaling.mean_lengths
         spreads = (
             about_the_mean(np.ones((len(mean) - 1, 1, 1)), mean[:-1, None])[:, 0, 0]
             if mean.any()

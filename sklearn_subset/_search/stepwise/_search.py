@@ -3,7 +3,7 @@
 import math
 import warnings
 from contextlib import AbstractContextManager
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ..._checks import check_flag, check_number, check_option
 from ..._criteria._criterion import Criterion, is_criterion
 from ..._heartbeat import Count, counted, progress
+from ..._lazy import cached_property
 from ..._limits import MAX_REDUCED_COLUMNS
 from ..._models._fits import Fits, Outcome, Subsets
 from ..._models._wrapped import WrappedProblem
@@ -31,6 +32,7 @@ from ._step_cv import ByLinearValidation, ByValidation
 from ._walk import Judge, walk, without_redundant_terms
 
 _STEP_FIELDS = [("move", object), ("term", object), ("deviance", float), ("criterion", float)]
+_STEP = np.dtype((np.record, _STEP_FIELDS))
 
 
 class WalkOptions(NamedTuple):
@@ -213,15 +215,13 @@ class Stepwise(Search):
     def _steps(self, path: Path) -> np.recarray:
         subsets = path.subsets
         moved = (subsets.models[1:] ^ subsets.models[:-1]).argmax(axis=1)
-        leaving = np.diff(subsets.sizes) < 0
-        deviance = (
-            subsets.deviance[1:] if isinstance(subsets, Fits) else np.full(len(moved), np.nan)
-        )
-        moves = np.where(leaving, "-", "+").astype(object)
-        terms = np.array(self.problem.terms.names(moved.tolist()), dtype=object)
-        return np.rec.fromarrays(
-            [moves, terms, deviance, self._judgements(path, leaving)], dtype=_STEP_FIELDS
-        )
+        leaving = subsets.sizes[1:] < subsets.sizes[:-1]
+        steps = np.empty(len(moved), _STEP)
+        steps["move"] = ["-" if is_exit else "+" for is_exit in leaving.tolist()]
+        steps["term"] = self.problem.terms.names(moved.tolist())
+        steps["deviance"] = subsets.deviance[1:] if isinstance(subsets, Fits) else np.nan
+        steps["criterion"] = self._judgements(path, leaving)
+        return steps.view(np.recarray)
 
     def _judgements(self, path: Path, leaving: Mask) -> Floats:
         """Return each move's p-value, or else the criterion after it."""
