@@ -186,3 +186,16 @@ def test_with_an_offset_in_a_grid_search_and_in_resamples():
     found = selection_stability(search.best_estimator_, X, y, n_resamples=3)
     assert found.term_frequencies[found.term_names == "a:c"] == 1
     assert "a:c" in split_inference(search.best_estimator_, X, y).name
+
+
+@pytest.mark.parametrize(
+    "formula", ["C(class) + log(yield) + C", "C(`class`) + log(`yield`) + . - class - `yield`"]
+)
+def test_columns_named_like_python_keywords(formula):
+    rng = np.random.default_rng(0)
+    table = rng.integers(1, 4, size=(40, 3))
+    X, y = pl.DataFrame(table, ["class", "yield", "C"]), rng.normal(size=40)
+    model = BestSubsetRegressor(3, formula=formula).fit(X, y)
+    assert model.terms_.tolist() == ["C(`class`)", "log(`yield`)", "C"]
+    coded = np.column_stack([np.eye(4)[table[:, 0], 1:], np.log(table[:, 1]), table[:, 2]])
+    assert_allclose(model.predict(X), coded @ np.linalg.lstsq(coded, y)[0])

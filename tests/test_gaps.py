@@ -238,3 +238,12 @@ def test_an_array_of_objects_with_text():
     X, y = with_factor()
     with pytest.raises(ValueError, match=r'set_output\(transform="pandas"\)'):
         BestSubsetRegressor().fit(X.to_numpy(), y)
+
+
+def test_a_flag_or_dummy_never_takes_the_name_of_a_column():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(40, 3)), columns=["a", "a_missing", "s_v"])
+    X["s"] = rng.choice(["u", "v", "w"], 40)
+    X.loc[:9, "a"] = np.nan
+    model = StepwiseSelector(missing="indicator").fit(X, rng.normal(size=40))
+    assert model.coef_names_.tolist() == ["a", "a_(missing)", "a_missing", "s_v", "s_(v)", "s_w"]

@@ -24,6 +24,8 @@ from sklearn_subset import (
 )
 from sklearn_subset._choice import _cross_validation
 from sklearn_subset._data import _rows
+from sklearn_subset._data._dummies import fit_past_dummies
+from sklearn_subset._data._scaling import Products, standardise
 from sklearn_subset._models import _glm, _least_squares
 from sklearn_subset._parallel import run_tasks
 
@@ -284,3 +286,24 @@ def test_screening_keeps_a_rare_column_whose_counts_are_all_zero():
     with pytest.warns(ConvergenceWarning, match="separation"):
         model = StepwiseSelector(1, family="poisson").fit(X, y)
     assert model.terms_.tolist() == ["x0"]
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_full_fit_past_a_wide_factor_is_that_of_a_dense_solver(fit_intercept):
+    rng = np.random.default_rng(0)
+    n, n_levels = 2000, 520
+    dummies = np.eye(n_levels)[np.arange(n) % n_levels, 1:]
+    X = np.column_stack([rng.normal(size=n), dummies, rng.normal(size=n) + dummies[:, 3]])
+    weight = rng.uniform(0.5, 2, n)
+    table = np.column_stack([np.ones(n), X, X[:, 0] + rng.normal(size=n)])
+    products = table.T @ (table * weight[:, None])
+    shift = np.zeros(len(products) - 1)
+    _, scaling, _ = standardise(Products(products, shift), fit_intercept)
+    found = fit_past_dummies(products, scaling, fit_intercept)
+
+    columns = table[:, 1:] - fit_intercept * np.average(table[:, 1:], axis=0, weights=weight)
+    columns *= np.sqrt(weight)[:, None]
+    columns /= np.linalg.norm(columns, axis=0)
+    inverse = np.linalg.inv(columns.T @ columns)
+    assert_allclose(found.share, 1 / inverse[-1, -1], rtol=1e-10)
+    assert 1 <= found.inverse_norm / np.linalg.norm(inverse, 1) < 3

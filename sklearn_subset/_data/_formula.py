@@ -6,6 +6,7 @@ formulaic parses the text. It is imported only when a formula is given.
 import ast
 import re
 from collections import Counter
+from keyword import iskeyword
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from .._storage import storable
 from ._layout import Names
 
 _QUOTED = re.compile(r"`([^`]*)`")
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|[\w.%]+""")
+_DISGUISE = " (a keyword)"
 _POWER_FUNCTIONS = {"np.power", "pow"}
 
 
@@ -67,16 +70,14 @@ def parse_formula(text: Any, features: Names, unlisted: list[int], fit_intercept
     position = {features[j]: j for j in range(features.count)}
     available = [name for name, j in position.items() if j not in unlisted]
     terms = _parse_terms(text, available)
-    factors = [[f for f in term.factors if f.eval_method.value != "literal"] for term in terms]
-    if fit_intercept and all(factors):
+    if fit_intercept and all(terms):
         raise ValueError("formula removes the intercept. Set fit_intercept=False as well.")
     parts: dict[str, Part] = {}
-    for factor in (factor for term in factors for factor in term):
-        if factor.expr not in parts:
-            is_feature = factor.eval_method.value == "lookup"
-            parts[factor.expr] = (_feature if is_feature else _expression)(factor.expr, position)
+    for expression, is_feature in (operand for term in terms for operand in term):
+        if expression not in parts:
+            parts[expression] = (_feature if is_feature else _expression)(expression, position)
     place = {expression: i for i, expression in enumerate(parts)}
-    effects = [[place[factor.expr] for factor in term] for term in factors if term]
+    effects = [[place[expression] for expression, _ in term] for term in terms if term]
     if not effects:
         raise ValueError(f"formula has no terms to choose from; got {text!r}.")
     return Formula(list(parts.values()), effects)
@@ -87,16 +88,25 @@ def canonical(name: str) -> str:
     return ":".join(sorted(re.sub(r"[\s`]", "", name).replace("^", "**").split(":")))
 
 
-def _parse_terms(text: Any, available: list[str]) -> list[Any]:
+def _parse_terms(text: Any, available: list[str]) -> list[list[tuple[str, bool]]]:
+    """Return each term's operands, and whether each is a feature as it is."""
     if not isinstance(text, str):
         raise ValueError(f"formula must be a string such as 'a + b*c', or None; got {text!r}.")
     try:
         import formulaic
     except ImportError as error:
         raise ImportError("formula= needs formulaic: install the 'formula' extra.") from error
+    # Python cannot parse log(yield) or C(class), so such names go in disguise.
+    disguises = {name: name + _DISGUISE for name in available if iskeyword(name)}
+
+    def disguised(token: re.Match[str]) -> str:
+        name = token[0].strip("`")
+        return f"`{disguises[name]}`" if name in disguises else token[0]
+
+    names = [disguises.get(name, name) for name in available]
     try:
         parsed = formulaic.Formula.from_spec(
-            text, context={"__formulaic_variables_available__": available}
+            _TOKEN.sub(disguised, text), context={"__formulaic_variables_available__": names}
         )
     except (formulaic.errors.FormulaicError, SyntaxError) as error:
         raise ValueError(f"formula cannot be parsed: {error}") from error
@@ -105,7 +115,14 @@ def _parse_terms(text: Any, available: list[str]) -> list[Any]:
             f"formula takes only a right-hand side, such as 'a + b', since y is passed to fit; "
             f"got {text!r}."
         )
-    return list(parsed)
+    return [
+        [
+            (factor.expr.replace(_DISGUISE, ""), factor.eval_method.value == "lookup")
+            for factor in term.factors
+            if factor.eval_method.value != "literal"
+        ]
+        for term in parsed
+    ]
 
 
 def _feature(name: str, position: dict[str, int]) -> Part:

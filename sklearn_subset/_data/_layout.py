@@ -4,6 +4,7 @@ The table's columns are *features*. A layout turns them into *effects*, each of 
 adjacent *coded columns*. Here each feature is one effect; a formula makes others.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -91,7 +92,13 @@ class Layout:
         names = self.features.array()
         if not (self.coding.levels or self.coding.flagged):
             return names
-        coded = [name + end for j, name in enumerate(names) for end in self.coding.suffixes(j)]
+        pairs = [(name, end) for j, name in enumerate(names) for end in self.coding.suffixes(j)]
+        counts = Counter(name + end for name, end in pairs)
+        # A dummy or a flag gives way to a column that is already called a_missing, say.
+        coded = [
+            f"{name}_({end[1:]})" if end and counts[name + end] > 1 else name + end
+            for name, end in pairs
+        ]
         return np.array(coded, dtype=object)
 
     def features_of(self, effects: Mask) -> Mask:

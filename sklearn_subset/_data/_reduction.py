@@ -16,6 +16,7 @@ from scipy.linalg import lapack
 from .._lazy import cached_property
 from .._tolerances import COARSEST, EPS, MAX_GRAM_MAGNIFICATION, NEGLIGIBLE, ROUNDING
 from .._typing import Floats, Matrix
+from ._dummies import fit_past_dummies
 from ._rows import Rows, upper_factor
 from ._scaling import Products, Scaling, standardise
 from ._tables import densify
@@ -134,17 +135,15 @@ def choose_shift(rows: Rows, centred: bool) -> Floats:
 def _from_cross_products(products: Products, centred: bool) -> Reduced | None:
     """Return the fast form, or None if it would not be accurate."""
     gram, scaling, cancellation = standardise(products, centred)
-    root = _safe_cholesky(gram, cancellation)
-    if root is None:
+    quick = fit_past_dummies(products.matrix, scaling, centred)
+    if quick is not None and quick.inverse_norm * cancellation <= MAX_GRAM_MAGNIFICATION:
+        share = quick.share
+    elif (root := _safe_cholesky(gram, cancellation)) is not None:
+        share = root[-1, -1] ** 2 if scaling.varies[-1] else 0.0
+    else:
         return None
     rank = int(np.count_nonzero(scaling.varies[:-1]))
-    return Reduced(
-        scaling,
-        xy=gram[-1, :-1],
-        gram=gram,
-        max_rank=rank,
-        known_full_fit=(rank, root[-1, -1] ** 2 * scaling.varies[-1]),
-    )
+    return Reduced(scaling, gram[-1, :-1], gram, max_rank=rank, known_full_fit=(rank, share))
 
 
 def _safe_cholesky(gram: Floats, cancellation: float) -> Floats | None:

@@ -1,5 +1,6 @@
 """A least-squares fit that moves between models by updates, and never refits a candidate."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 
@@ -38,6 +39,7 @@ _WORK_PER_CALL = 100_000_000
 _SMALL_WORKSPACE = 2**21
 _NO_FLOATS, _NO_INTS, _NO_MATRIX = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
 _BLOCK_WIDTH = 256
+_MANY_FITS = 8
 _CONVERGED = int(Outcome.CONVERGED)
 SMALLER_PATH = "Lower max_features or n_features_to_select."
 
@@ -51,7 +53,13 @@ class LeastSquares:
 
     def __init__(self, squares: Squares) -> None:
         self.squares, self.floor = squares, squares.floor
-        self.source = _make_source(squares.reduced)
+        self._unrecorded = make_record(1, 0)
+        self._are_dummies: dict[bytes, bool] = {}  # by the columns of each wide term
+        self._start_on(_make_source(squares.reduced))
+        self.move_to(squares.terms.forced)
+
+    def _start_on(self, source: Source) -> None:
+        self.source = source
         n_columns, n_rows = len(self.source.xy), len(self.source.response)
         self._width = n_columns + n_rows + 1
         capacity = min(self.source.max_rank, max(_SMALL_WORKSPACE // self._width, 16))
@@ -70,9 +78,6 @@ class LeastSquares:
             counts=np.zeros(N_COUNTS, dtype=np.int64),
             sums=np.zeros(N_SUMS),
         )
-        self._unrecorded = make_record(1, 0)
-        self._are_dummies: dict[bytes, bool] = {}  # by the columns of each wide term
-        self.move_to(squares.terms.forced)
 
     @property
     def work_per_move(self) -> int:
@@ -136,9 +141,20 @@ class LeastSquares:
         targets = self._columns_of(models)
         counts = np.minimum(targets.sum(axis=1), self.source.max_rank)
         record = make_record(len(models), int(counts.sum()))
-        self._visit(targets, record)
-        self.terms = models[-1]
+        if self._uses_few_columns(targets):
+            copy.copy(self).visit_narrowly(targets, record)
+        else:
+            self._visit(targets, record)
+            self.terms = models[-1]
         return self.read(record, models)
+
+    def visit_narrowly(self, targets: Mask, record: Record) -> None:
+        """Record some fits on a copy of just their columns. The model is then good for no more."""
+        used = targets.any(axis=0).nonzero()[0]
+        self._start_on(_make_source(self.squares.reduced, used))
+        self._visit(targets[:, used], record)
+        entered = record.columns[: record.starts[-1]]
+        entered[:] = used[entered]
 
     def walk(
         self, forward: bool, end: int, held: Mask, *, keep_coefs: bool, needed: int = 0
@@ -270,6 +286,12 @@ class LeastSquares:
             (shares**2).max(axis=1) > self.source.tolerance * self.state.norm
         )
 
+    def _uses_few_columns(self, targets: Mask) -> bool:
+        """Whether narrowing pays. Without `gram`, each entry passes over all of X."""
+        if self.source.gram.size or len(targets) < _MANY_FITS:
+            return False
+        return 0 < 4 * np.count_nonzero(targets.any(axis=0)) < targets.shape[1]
+
     def _residuals(self, columns: Ints) -> Floats:
         reduced, basis = self.squares.reduced, self.state.basis[: self.n_coefs]
         block = reduced.rows[:, columns]
@@ -374,8 +396,12 @@ def make_record(n_fits: int, n_entries: int) -> Record:
     )
 
 
-def _make_source(reduced: Reduced) -> Source:
-    rows = reduced.rows
+def _make_source(reduced: Reduced, columns: Ints | None = None) -> Source:
+    """Only rows, and not `gram`, can be narrowed to some `columns`."""
+    rows, xy, varies = reduced.rows, reduced.xy, reduced.scaling.varies
+    if columns is not None:
+        rows = rows[:, columns] if sparse.issparse(rows) else rows.take(columns, axis=1)
+        xy, varies = xy[columns], varies[np.append(columns, -1)]
     is_sparse = sparse.issparse(rows)
     return Source(
         gram=_NO_MATRIX if reduced.gram is None else writable(reduced.gram),
@@ -387,8 +413,8 @@ def _make_source(reduced: Reduced) -> Source:
         if reduced.unit_constant is None
         else writable(reduced.unit_constant),
         response=_NO_FLOATS if reduced.response is None else writable(reduced.response),
-        xy=writable(reduced.xy),
-        varies=writable(reduced.scaling.varies),
+        xy=writable(xy),
+        varies=writable(varies),
         tolerance=float(reduced.tolerance),
         max_rank=int(reduced.max_rank),
     )

@@ -68,7 +68,8 @@ class Model(Protocol):
     def try_move(self, move: int) -> Trial:
         """Fit the model after one move, without making it."""
 
-    def fit_all(self, models: Mask) -> Fits: ...
+    def fit_all(self, models: Mask) -> Fits:
+        """Fit some models. This one may be left at any terms."""
 
     def uncertainty(self) -> Uncertainty: ...
 
