@@ -43,11 +43,15 @@ def cut_off_at(moment: float) -> Iterator[None]:
         yield
 
 
+def uncounted(_: int) -> None:
+    """The `Count` of work that has no bar."""
+
+
 @contextmanager
 def progress(label: str, verbose: int, **layout: Any) -> Iterator[Count]:
     """Show a bar whose clock runs with the beats. Yield a function that adds to its count."""
     if not verbose:
-        yield lambda _: None
+        yield uncounted
         return
     with tqdm(desc=label, miniters=0, **layout) as bar, heard_by(lambda: bar.update(0)):
         yield bar.update

@@ -11,7 +11,7 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
-from ._heartbeat import Count, beat, heard_by
+from ._heartbeat import Count, beat, heard_by, uncounted
 
 Result = TypeVar("Result")
 
@@ -30,7 +30,7 @@ def run_tasks(
     n_workers: int,
     *,
     releases_gil: bool,
-    count: Count | None = None,
+    count: Count = uncounted,
 ) -> list[Result]:
     """Call `function` on each tuple of arguments, and return the results in order.
 
@@ -40,7 +40,7 @@ def run_tasks(
         return _gather((function(*task) for task in tasks), count)
     # Processes are joblib's default. Asking for them would clash with require="sharedmem".
     prefer = "threads" if releases_gil else None
-    is_streamed = count is not None and get_active_backend(prefer)[0].supports_return_generator
+    is_streamed = count is not uncounted and get_active_backend(prefer)[0].supports_return_generator
     parallel = Parallel(n_workers, prefer=prefer, return_as="generator" if is_streamed else "list")
     is_abandoned = [False]  # threads share it. Processes get a copy, but joblib stops those.
     _BLAS_CAP.acquire(n_workers)
@@ -52,13 +52,12 @@ def run_tasks(
         _BLAS_CAP.release()
 
 
-def _gather(outcomes: Iterable[Result], count: Count | None) -> list[Result]:
+def _gather(outcomes: Iterable[Result], count: Count) -> list[Result]:
     results = []
     for result in outcomes:
         results.append(result)
         beat()
-        if count is not None:
-            count(1)
+        count(1)
     return results
 
 

@@ -170,7 +170,7 @@ def _score_folds(
             tasks(),
             n_workers,
             releases_gil=plan.releases_gil,
-            count=count if verbose else None,
+            count=count,
         )
     return list(filter(None, (outcomes[turn] for turn in order[: len(outcomes)].argsort())))
 

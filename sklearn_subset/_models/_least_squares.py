@@ -150,7 +150,7 @@ class LeastSquares:
 
     def visit_narrowly(self, targets: Mask, record: Record) -> None:
         """Record some fits on a copy of just their columns. The model is then good for no more."""
-        used = targets.any(axis=0).nonzero()[0]
+        used = np.flatnonzero(targets.any(axis=0))
         self._start_on(_make_source(self.squares.reduced, used))
         self._visit(targets[:, used], record)
         entered = record.columns[: record.starts[-1]]
@@ -290,7 +290,7 @@ class LeastSquares:
         """Whether narrowing pays. Without `gram`, each entry passes over all of X."""
         if self.source.gram.size or len(targets) < _MANY_FITS:
             return False
-        return 0 < 4 * np.count_nonzero(targets.any(axis=0)) < targets.shape[1]
+        return 0 < 4 * int(np.count_nonzero(targets.any(axis=0))) < targets.shape[1]
 
     def _residuals(self, columns: Ints) -> Floats:
         reduced, basis = self.squares.reduced, self.state.basis[: self.n_coefs]
