@@ -191,6 +191,7 @@ def test_what_dask_input_refuses():
 
 @pytest.mark.parametrize("n_jobs", [None, 2])
 def test_ctrl_c_stops_a_search_that_would_not_end(n_jobs):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     X, y = data.noise(150, 120)
     best_subset_path(X, y, max_features=1)
     timer = threading.Timer(0.5, _thread.interrupt_main)

@@ -14,6 +14,7 @@ from .._limits import check_workspace
 from .._storage import storable
 from .._typing import Floats, Ints, Mask, Matrix
 from . import _dask
+from ._cells import Cells
 from ._coding import Coding
 from ._formula import Formula, Part
 from ._frames import read_labels
@@ -266,7 +267,7 @@ def _as_factor(values: Any, contrasts: Any = None, *, levels: Iterable[Any] = ()
         if type(contrasts) is not TreatmentContrasts:
             raise ValueError("a factor is coded against one level, which Treatment('level') sets")
         first.insert(0, contrasts.base)
-    return read_labels(values.tolist(), [*first, *np.unique(values).tolist()])
+    return read_labels(Cells.of_values(values.tolist()), [*first, *np.unique(values).tolist()])
 
 
 def _functions() -> dict[str, Any]:

@@ -2,22 +2,19 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable
 from numbers import Number
 from typing import Any
 
-import narwhals
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
 from .._typing import Matrix
+from ._cells import Cells, Series, is_null
 from ._labels import check_text, is_marker, label_of
 from ._tables import Frame
 from ._variables import GAP, Labels, Numbers, SparseNumbers, Variable
-
-Series = narwhals.Series[Any]
 
 _MIN_TOTALLED_ROWS = 5
 _PANDAS_TEXT = ("object", "str", "string")
@@ -62,22 +59,16 @@ def reread_variables(
     return [_reread_column(table, names[position], is_factor) for position, is_factor in kinds]
 
 
-def read_labels(values: list[Any], order: list[Any] | None = None) -> Labels:
-    """Code values by their place in `order`, or else in sorted order. A blank is a gap."""
-    spelt = {value: label_of(value) for value in set(values) if not is_null(value)}
-    present = set(spelt.values()) - {""}
+def read_labels(cells: Cells, order: list[Any] | None = None) -> Labels:
+    """Code cells by their place in `order`, or else in sorted order. A blank is a gap."""
+    spelt = list(map(label_of, cells.distinct))
+    present = set(spelt) - {""}
     if order is None:
         labels = sorted(present)
     else:
         labels = [label for label in dict.fromkeys(map(label_of, order)) if label in present]
     place = {label: code for code, label in enumerate(labels)}
-    code_of = _Codes({value: place.get(label, GAP) for value, label in spelt.items()})
-    return Labels(np.fromiter(map(code_of.__getitem__, values), np.int64, len(values)), labels)
-
-
-def is_null(value: Any) -> bool:
-    is_itself = value == value  # false for NaN and NaT, and no bool at all for pandas' NA
-    return value is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)
+    return Labels(cells.recoded(place.get(label, GAP) for label in spelt), labels)
 
 
 def empty_rows(table: Frame | Matrix, rows: np.ndarray) -> np.ndarray:
@@ -134,11 +125,6 @@ def _ends_in_total(values: np.ndarray) -> bool:
     return has_parts and abs(last - total) < 1e-4 * abs(total)
 
 
-class _Codes(dict[Any, int]):
-    def __missing__(self, value: Any) -> int:  # each NaN is a key of its own
-        return GAP
-
-
 def _read_column(frame: Frame, name: Any, native: Any, markers_are_gaps: bool) -> Variable:
     cells = None if native is None else _simple_cells(native)
     if isinstance(cells, Numbers):
@@ -155,10 +141,10 @@ def _reread_column(frame: Frame, name: Any, is_factor: bool) -> Variable:
     cells = _simple_cells(frame.to_native()[name]) if frame.implementation.is_pandas() else None
     if isinstance(cells, Numbers) and not is_factor:
         return cells
-    if isinstance(cells, list) and is_factor:
+    if isinstance(cells, Cells) and is_factor:
         return read_labels(cells)
     column = _plain(frame.get_column(name))
-    variable = read_labels(column.to_list()) if is_factor else _read_numbers(column, column.dtype)
+    variable = read_labels(Cells.of(column)) if is_factor else _read_numbers(column, column.dtype)
     if variable is None:
         raise ValueError(
             f"Column {column.name!r} held numbers in fit, but now has type {column.dtype}; "
@@ -167,15 +153,14 @@ def _reread_column(frame: Frame, name: Any, is_factor: bool) -> Variable:
     return variable
 
 
-def _simple_cells(column: Any) -> Numbers | list[Any] | None:
+def _simple_cells(column: Any) -> Numbers | Cells | None:
     """Return a pandas column of plain numbers or of text, which narwhals is slow to recognise."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return Numbers(column.values.astype(np.float64, copy=False))
     if dtype.name not in _PANDAS_TEXT:
         return None
-    cells = np.asarray(column.values).tolist()
-    return cells if cells and isinstance(cells[0], str) else None
+    return Cells.of_pandas(column) if len(column) and isinstance(column.values[0], str) else None
 
 
 def _plain(column: Series) -> Series:
@@ -221,29 +206,28 @@ def _read_numbers(column: Series, dtype: Any) -> Numbers | None:
 
 
 def _read_factor(column: Series, dtype: Any, markers_are_gaps: bool) -> Labels:
-    values = column.to_list()
     if dtype in (nw.Categorical, nw.Enum):
         # A plain polars or Arrow dictionary is in whatever order its values came.
         is_ordered = dtype == nw.Enum or column.implementation.is_pandas_like()
-        return read_labels(values, column.cat.get_categories().to_list() if is_ordered else None)
-    if not (dtype == nw.String or (dtype == nw.Object and any(isinstance(v, str) for v in values))):
+        order = column.cat.get_categories().to_list() if is_ordered else None
+        return read_labels(Cells.of(column), order)
+    has_text = dtype == nw.Object and any(isinstance(value, str) for value in column.to_list())
+    if not (dtype == nw.String or has_text):
         raise ValueError(
-            f"Column {column.name!r} has type {dtype}; one value is {values[0]!r}. Convert it to "
-            "numbers (a date to days since a start, say) or to a categorical type, or exclude it."
+            f"Column {column.name!r} has type {dtype}; one value is {column[:1].to_list()[0]!r}. "
+            "Convert it to numbers (a date to days since a start, say) or to a categorical type, "
+            "or exclude it."
         )
-    return _read_text(column.name, values, markers_are_gaps)
+    return _read_text(column.name, Cells.of(column), markers_are_gaps)
 
 
-def _read_text(name: Any, values: list[Any], markers_are_gaps: bool) -> Labels:
-    counts = Counter(values)
-    for value in list(counts):
-        if is_null(value) or not label_of(value):
+def _read_text(name: Any, cells: Cells, markers_are_gaps: bool) -> Labels:
+    counts, has_markers = cells.counts(), False
+    for value in cells.distinct:
+        label = label_of(value)
+        is_read_as_gap = markers_are_gaps and is_marker(label)
+        has_markers |= is_read_as_gap
+        if is_read_as_gap or not label:
             del counts[value]
-    markers = [value for value in counts if is_marker(label_of(value))]
-    if not (markers and markers_are_gaps):
-        check_text(str(name), counts, values)
-        return read_labels(values)
-    for marker in markers:
-        del counts[marker]
-    check_text(str(name), counts, values)
-    return read_labels(values, sorted(map(label_of, counts)))
+    check_text(str(name), counts, cells)
+    return read_labels(cells, sorted(map(label_of, counts)) if has_markers else None)

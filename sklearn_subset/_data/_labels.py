@@ -5,6 +5,8 @@ import unicodedata
 from collections import Counter
 from typing import Any
 
+from ._cells import Cells
+
 _NUMBER = re.compile(
     r"""[='"(]*[-+\u2212]?\s*(?:[$€£¥]|[A-Z]{3}\s)?\s*[-+\u2212]?
     (?:\d[\d.,'\u2019\s]*|[.,]\d+)(?:[eE][-+]?\d+)?
@@ -46,16 +48,16 @@ def loose_spelling(label: str) -> str:
     return "".join(letters).casefold().rstrip(".,;")
 
 
-def check_text(column: str, counts: Counter[Any], values: list[Any]) -> None:
+def check_text(column: str, counts: Counter[Any], cells: Cells) -> None:
     """Refuse a text column that is probably no factor. `counts` leaves out its gaps."""
-    problem = _diagnose(counts, values)
+    problem = _diagnose(counts, cells)
     if problem:
         if ";" in column or "\t" in column:
             problem += " Its name suggests a file read with the wrong separator."
         raise ValueError(f"Column {column!r} {problem}")
 
 
-def _diagnose(counts: Counter[Any], values: list[Any]) -> str | None:
+def _diagnose(counts: Counter[Any], cells: Cells) -> str | None:
     labels = {value: label_of(value) for value in counts}
     levels = sorted(set(labels.values()))
     n_values = sum(n for value, n in counts.items() if not is_marker(labels[value]))
@@ -70,13 +72,14 @@ def _diagnose(counts: Counter[Any], values: list[Any]) -> str | None:
         return f"holds dates, such as {date!r}. Convert them to numbers (days since a start, say)."
     are_codes = len(levels) <= _MAX_CODES and all(_is_code(*item) for item in counts.items())
     if not are_codes and most_match(_NUMBER):
-        return _describe_numbers(max(counts, key=_oddness), counts, values)
+        return _describe_numbers(max(counts, key=_oddness), counts, cells)
     measures = list(filter(_MEASURE.fullmatch, levels))
     if len(measures) > max(_MAX_MEASURES, len(levels) / 2):
-        return _describe_numbers(max(counts, key=_oddness), counts, values)
-    if n_values >= 8 and len(levels) > 0.9 * len(values):
+        return _describe_numbers(max(counts, key=_oddness), counts, cells)
+    n_rows = len(cells.places)
+    if n_values >= 8 and len(levels) > 0.9 * n_rows:
         return (
-            f"looks like an identifier: {len(levels)} different values in {len(values)} rows, "
+            f"looks like an identifier: {len(levels)} different values in {n_rows} rows, "
             f"such as {levels[0]!r}. {_KEEP_OR_DROP}"
         )
     spellings: dict[str, str] = {}
@@ -101,13 +104,13 @@ def _is_code(value: Any, count: int) -> bool:
     return bool(_CODE.fullmatch(str(value)) or (count > 1 and _MARKED_CODE.fullmatch(str(value))))
 
 
-def _describe_numbers(odd: Any, counts: Counter[Any], values: list[Any]) -> str:
+def _describe_numbers(odd: Any, counts: Counter[Any], cells: Cells) -> str:
     label = label_of(odd)
     if counts[odd] == 1 and not (
         re.search(r"^#|\d\.\d", label) or _NUMBER.fullmatch(label) or is_marker(label)
     ):
-        row = next(i for i, value in enumerate(values) if isinstance(value, str) and value == odd)
-        if min(row, len(values) - 1 - row) < _EDGE_ROWS:
+        row = cells.first_row_of(odd)
+        if min(row, len(cells.places) - 1 - row) < _EDGE_ROWS:
             return (
                 f"mostly holds numbers, but row {row} has {odd!r}: that looks like a title, units, "
                 "note or header row. Skip it when reading the file (skiprows in read_csv)."

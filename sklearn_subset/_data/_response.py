@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from .._typing import Floats, Ints
-from ._frames import is_null
+from ._cells import Cells
+from ._variables import GAP
 
 
 def open_response(y: Any, n_rows: int) -> np.ndarray:
@@ -33,11 +34,19 @@ def find_gaps(y: np.ndarray) -> Ints:
     if y.dtype.kind in "fmM":
         is_gap = np.isnan(y)
     elif y.dtype.kind in "OU":
-        cells = y.ravel().tolist()
-        is_gap = np.array([is_null(v) or (isinstance(v, str) and not v.strip()) for v in cells])
+        cells = cells_of(y)
+        are_blank = (isinstance(value, str) and not value.strip() for value in cells.distinct)
+        is_gap = cells.recoded(GAP if is_blank else 0 for is_blank in are_blank) == GAP
     else:
         return np.empty(0, dtype=np.int64)
     return (is_gap if y.ndim == 1 else is_gap.reshape(len(y), -1).any(axis=1)).nonzero()[0]
+
+
+def cells_of(y: np.ndarray) -> Cells:
+    try:
+        return Cells.of_values(y.ravel().tolist())
+    except TypeError as error:
+        raise ValueError(f"y must hold one number or label in each cell: {error}.") from error
 
 
 def restore_type(y: np.ndarray) -> np.ndarray:

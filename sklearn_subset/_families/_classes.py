@@ -4,14 +4,18 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._data._labels import is_marker, label_of, loose_spelling
-from .._data._response import as_column, as_numbers
-from .._typing import Floats
+from .._data._response import as_column, as_numbers, cells_of
+from .._typing import Floats, Ints
 from ._base import Response
 
 
 def read_classes(y: np.ndarray) -> Response:
     """Return each row's place among the sorted labels, and the labels."""
     y = as_column(y)
+    places: Ints | slice = slice(None)
+    if y.dtype.kind in "OU":  # sorting every row's text would take longer than the search
+        places, distinct = cells_of(y)
+        y = np.array(distinct, dtype=y.dtype)
     if y.dtype == object:
         kinds = {str if isinstance(label, str) else float for label in y}
         if len(kinds) > 1:
@@ -20,11 +24,12 @@ def read_classes(y: np.ndarray) -> Response:
             y = y.astype(bool)
     if y.dtype.kind == "f":
         as_numbers("y", y)
-    check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
-    if len(classes) > 2 and isinstance(classes[0], str):
+    is_text = isinstance(classes[0], str)
+    check_classification_targets(codes[places] if is_text else y)
+    if is_text and len(classes) > 2:
         _refuse_stray_labels(classes.tolist())
-    return Response(codes.astype(np.float64), classes)
+    return Response(codes[places].astype(np.float64), classes)
 
 
 def check_classes(codes: Floats, classes: np.ndarray | None) -> None:
