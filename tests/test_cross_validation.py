@@ -232,3 +232,25 @@ def test_a_fold_that_is_cut_short_spoils_the_proof():
         model.fit(*data.simple(60, 300))
     assert not model.is_optimal_
     assert model.support_[[0, 2]].all()
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("has_flag", [True, False])
+def test_folds_that_share_a_factorisation_score_as_a_dense_solver_does(fit_intercept, has_flag):
+    rng = np.random.default_rng(0)
+    t, weight = rng.uniform(10, 12, 600), rng.uniform(0.5, 2, 600)
+    X, y = t[:, None] ** np.arange(1, 5), np.sin(3 * t) + rng.normal(size=600) / 10
+    if has_flag:  # it is 0 in all of one fold's training rows, but 1 in a typical row
+        X = np.column_stack([X, np.arange(600) < 400])
+    splits = [(np.arange(400), np.arange(400, 600)), (np.arange(400, 600), np.arange(400))]
+    model = StepwiseSelector(
+        criterion="cv", cv=splits, fit_intercept=fit_intercept, include=range(4)
+    )
+    results = model.fit(X, y, sample_weight=weight).cv_results_
+    table = np.vander(t - 11, 5) if fit_intercept else np.vander(t - 11, 4) * t[:, None]
+    assert results["param_n_features_to_select"].tolist() == [4]
+    for i, (train, test) in enumerate(splits):
+        root = np.sqrt(weight[train])
+        coef = np.linalg.lstsq(table[train] * root[:, None], y[train] * root)[0]
+        error = np.average((y[test] - table[test] @ coef) ** 2, weights=weight[test])
+        assert_allclose(results[f"split{i}_test_score"], [-error], rtol=1e-7)

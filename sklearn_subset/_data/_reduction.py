@@ -22,6 +22,7 @@ from ._scaling import Products, Scaling, standardise
 from ._tables import densify
 
 _MAX_RANKED_ROWS = 2000
+_FURTHEST_SHIFT = 10  # in standard deviations from the mean
 
 
 @dataclass
@@ -111,12 +112,14 @@ def reduce_rows(
     if rows.is_wide:
         reduced = _keep_rows(rows, centred)
     else:
-        shift = choose_shift(rows, centred)
-        products = Products(rows.cross_products(shift), shift)
-        if reduced := _from_cross_products(products, centred):
-            return reduced
-        last_resort = _keep_rows if rows.are_cheaper_than(rows.cost_of_triangle) else _factorise
-        reduced = _from_dependent_columns(rows, products, centred) or last_resort(rows, centred)
+        products = known
+        if products is None or products.has_lost_digits:
+            shift = choose_shift(rows, centred)
+            products = Products(rows.cross_products(shift), shift)
+            if reduced := _from_cross_products(products, centred):
+                return reduced
+        reduced = _from_dependent_columns(rows, products, centred)
+        reduced = reduced or _from_ill_conditioned(rows, centred, known)
     reduced.max_rank = min(reduced.max_rank, n_distinct(reduced.max_rank + 2) - centred)
     if reduced.known_full_fit:
         reduced.known_full_fit = reduced.max_rank, reduced.known_full_fit[1]
@@ -182,9 +185,20 @@ def _from_dependent_columns(rows: Rows, products: Products, centred: bool) -> Re
     return reduced
 
 
-def _factorise(rows: Rows, centred: bool) -> Reduced:
+def _from_ill_conditioned(rows: Rows, centred: bool, known: Products | None) -> Reduced:
+    if rows.are_cheaper_than(rows.cost_of_triangle):
+        return _keep_rows(rows, centred)
+    if known and known.triangle:
+        triangle, shift = known.triangle()
+        # That shift was chosen for other rows too, and may be far from all of these.
+        spreads = np.linalg.norm(triangle[1:, 1:], axis=0)
+        if not centred or (np.abs(triangle[0, 1:]) <= _FURTHEST_SHIFT * spreads).all():
+            return _from_triangle(triangle, shift, centred)
     shift = rows.typical_row() * centred
-    triangle = rows.triangle(shift)
+    return _from_triangle(rows.triangle(shift), shift, centred)
+
+
+def _from_triangle(triangle: Floats, shift: Floats, centred: bool) -> Reduced:
     mean = shift + triangle[0, 1:] / triangle[0, 0]
     table = np.array(triangle[int(centred) :, 1:], order="C")
     squares = np.einsum("ij,ij->j", table, table)

@@ -1,6 +1,7 @@
 """Centring columns and bringing them to length 1."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,6 +19,14 @@ class Products(NamedTuple):
     matrix: Floats
     shift: Floats
     magnitude: Floats | None = None  # the diagonal from which `matrix` came by subtraction
+    # Returns the R of the same rows, and its own shift, for less than a pass over them.
+    triangle: Callable[..., tuple[Floats, Floats]] | None = None
+
+    @property
+    def has_lost_digits(self) -> bool:
+        """Whether a pass over the rows would give clearly more accurate products."""
+        diagonal = self.matrix.diagonal()
+        return self.magnitude is not None and bool((self.magnitude > 10 * diagonal).any())
 
 
 class Extremes(NamedTuple):
@@ -62,7 +71,7 @@ class Scaling:
 
 def standardise(products: Products, centred: bool) -> tuple[Floats, Scaling, float]:
     """Return the correlation matrix of [X, y], and the factor by which subtraction cancelled."""
-    matrix, shift, magnitude = products
+    matrix, shift, magnitude, _ = products
     size = len(shift)
     gram, measures = np.empty((size, size)), np.empty((N_MEASURES, size))
     varies = np.empty(size, dtype=bool)

@@ -1,7 +1,7 @@
 """One split: the problem of its training rows, and the scores of models on its test rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,13 +135,17 @@ class LeastSquaresFold(LinearFold):
 
     whole: LeastSquaresDesign
     held_out: Floats | None = None  # those, about the shift of the whole design's
+    number: int = 0  # among the folds that share them
 
     @cached_property
     def problem(self) -> LeastSquaresDesign:
         design, total = self.whole.on_rows(self.train), self.whole.products
         if total is None or self.held_out is None:
             return design
-        rest = Products(total.matrix - self.held_out, total.shift, total.matrix.diagonal())
+        triangle = total.triangle and partial(total.triangle, self.number)
+        rest = Products(
+            total.matrix - self.held_out, total.shift, total.matrix.diagonal(), triangle
+        )
         return replace(design, products=rest)
 
     def _tie_exact_fits(self, y: Floats, eta: Floats, shares: Floats) -> Floats:

@@ -15,6 +15,7 @@ from .._typing import Floats, Ints
 from ._fold import Fold, LeastSquaresFold, LinearFold, Raw
 from ._scorer import Scorer
 from ._splitter import Split, Splitter
+from ._triangles import Triangles
 
 
 @dataclass
@@ -60,8 +61,8 @@ class Validation:
         whole = self.problem
         assert isinstance(whole, LeastSquaresDesign)
         return [
-            LeastSquaresFold(whole, self.raw, self.scorer, *split, held_out=block)
-            for split, block in self.shared
+            LeastSquaresFold(whole, self.raw, self.scorer, *split, held_out=block, number=i)
+            for i, (split, block) in enumerate(self.shared)
         ]
 
     def fold(self, train: Ints, test: Ints) -> Fold:
@@ -79,7 +80,11 @@ class Validation:
             return self
         shift = choose_shift(design.rows, design.fit_intercept)
         blocks = [design.on_rows(test).rows.cross_products(shift) for _, test in self.splits]
-        whole = replace(design, products=Products(sum(blocks[1:], blocks[0]), shift))
+        products = Products(sum(blocks[1:], blocks[0]), shift)
+        if 4 * len(blocks) * len(shift) < design.n_rows:  # else their stack is as tall as X
+            triangles = Triangles(design, [test for _, test in self.splits])
+            products = products._replace(triangle=triangles.without)
+        whole = replace(design, products=products)
         return replace(self, problem=whole, shared=list(zip(self.splits, blocks, strict=True)))
 
     def _strata(self) -> np.ndarray | None:
