@@ -1,5 +1,6 @@
 """The compiler options of every kernel."""
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +17,19 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+
+
+class _WithoutCollecting(Compiler):
+    """Pauses the garbage collector, which would take a tenth of the time to compile a kernel."""
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(func)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 class _LinkOnly(Compiler):
@@ -47,10 +61,11 @@ if version_info[:2] <= (0, 68):  # it uses private names, so only the versions k
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, and cache it on disk."""
+    options: dict[str, Any] = _OPTIONS | {"nogil": True, "pipeline_class": _WithoutCollecting}
     try:
-        return njit(cache=True, nogil=True, **_OPTIONS)(function)
+        return njit(cache=True, **options)(function)
     except RuntimeError:  # no cache directory is writable
-        return njit(nogil=True, **_OPTIONS)(function)
+        return njit(**options)(function)
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -24,10 +24,18 @@ from ..timing import format_number, measure
 
 SCRIPT = """
 import numpy as np
-from {} import {} as Model
+from {} import *
 table = np.random.default_rng(0).standard_normal((400, 12))
-Model().fit(table[:, 1:], table[:, 0])
+X, y = table[:, 1:], table[:, 0]
+{}
 """
+FIRST_CALLS = [
+    "BestSubsetRegressor().fit(X, y)",
+    "BestSubsetClassifier().fit(X, y > 0)",
+    "StepwiseSelector().fit(X, y)",
+    "LassoRefit().fit(X, y)",
+    "LassoRefit(family='binomial').fit(X, y > 0)",
+]
 
 
 def cost(problem, task, timing, baseline, base):
@@ -41,19 +49,20 @@ def cost(problem, task, timing, baseline, base):
     }
 
 
-def run_script(module, name, cache):
+def run_script(module, call, cache):
     environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-    subprocess.run([sys.executable, "-c", SCRIPT.format(module, name)], env=environment, check=True)
+    subprocess.run([sys.executable, "-c", SCRIPT.format(module, call)], env=environment, check=True)
 
 
 def start_up():
-    with tempfile.TemporaryDirectory() as cache:
-        plain = partial(run_script, "sklearn.linear_model", "LinearRegression", cache)
-        plain()
-        base = measure(plain)
-        for task in ("first run", "later runs"):
-            timing = measure(partial(run_script, "sklearn_subset", "BestSubsetRegressor", cache))
-            yield cost("script: import and fit", task, timing, "LinearRegression", base)
+    plain = partial(run_script, "sklearn.linear_model", "LinearRegression().fit(X, y)", "")
+    plain()
+    base = measure(plain)
+    for call in FIRST_CALLS:
+        with tempfile.TemporaryDirectory() as cache:
+            for task in ("first run", "later runs"):
+                timing = measure(partial(run_script, "sklearn_subset", call, cache))
+                yield cost(f"script: {call}", task, timing, "LinearRegression", base)
 
 
 def folds_and_frames(seeds):
