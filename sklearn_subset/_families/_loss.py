@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._data._tables import densify
 from .._tolerances import FLAT, RUNAWAY_DRIFT
@@ -83,7 +82,7 @@ class Expansion(ABC):
         """Leave out the parts of the deviance that vanish along `shift`. Also return their sum."""
 
     @abstractmethod
-    def jeffreys_score(self, columns: Floats, covariance: Floats) -> Floats:
+    def jeffreys_score(self, columns: Matrix, covariance: Floats) -> Floats:
         """Return the gradient in eta of half the logarithm of the Hessian's determinant."""
 
     def damping(self, drift: Floats) -> Floats:
@@ -187,12 +186,3 @@ def dual_cost_factor(drift: Floats) -> Floats:
 def has_run_away(pull: Floats, shift: Floats) -> Mask:
     """Mark parts of the deviance that have all but vanished, given their unweighted derivatives."""
     return (pull < FLAT) | ((pull < np.sqrt(FLAT)) & (np.abs(shift) > RUNAWAY_DRIFT))
-
-
-def scale_columns(matrix: Matrix, factors: Floats) -> Matrix:
-    """Multiply as `*` does, but keep a sparse matrix in its compressed form."""
-    if not sparse.issparse(matrix):
-        return matrix * factors
-    scaled = matrix.tocsr(copy=True)
-    scaled.data *= factors[scaled.indices]
-    return scaled

@@ -13,12 +13,12 @@ from scipy.special import softmax
 from sklearn.metrics import accuracy_score
 from sklearn.utils import ClassifierTags, Tags
 
-from .._data._tables import densify
 from .._typing import Floats, Mask, Matrix
 from ._base import Family, Response
 from ._binomial import Binomial, are_proportions
 from ._classes import read_classes
 from ._loss import Expansion, Loss, Observations, dual_cost_factor, has_run_away
+from ._split import quadratic_forms, weighted_products
 
 
 class Multinomial(Family):
@@ -144,9 +144,10 @@ class MultinomialExpansion(Expansion):
         chances, n_columns = self.chances[1:], columns.shape[0]
         blocks = np.empty((len(chances), n_columns) * 2)
         for a, weighted in enumerate(self.loss.weight * chances):
-            for b in range(a + 1):
-                curvature = weighted * (self._complements[a + 1] if a == b else -chances[b])
-                blocks[a, :, b] = blocks[b, :, a] = densify((columns * curvature) @ columns.T)
+            blocks[a, :, a] = weighted_products(columns, weighted * self._complements[a + 1])
+            for b in range(a):
+                products = weighted_products(columns, weighted * chances[b])
+                blocks[a, :, b] = blocks[b, :, a] = -products
         return blocks.reshape(len(chances) * n_columns, len(chances) * n_columns)
 
     def drift(self, shifts: Floats) -> Floats:
@@ -163,14 +164,17 @@ class MultinomialExpansion(Expansion):
         rest = MultinomialExpansion(self.loss, self.odds * ~is_gone)
         return rest, -2 * float(self.loss.weight @ np.log1p(-lost))
 
-    def jeffreys_score(self, columns: Floats, covariance: Floats) -> Floats:
+    def jeffreys_score(self, columns: Matrix, covariance: Floats) -> Floats:
         chances = self.chances[1:]
-        blocks = covariance.reshape((len(chances), len(columns)) * 2)
-        slopes = np.empty_like(chances)
+        blocks = covariance.reshape((len(chances), columns.shape[0]) * 2)
+        slopes = np.zeros_like(chances)
         for a in range(len(chances)):
-            # By class: each row's covariance between that predictor and predictor a.
-            shared = np.einsum("bji,ji->bi", blocks[:, :, a] @ columns, columns)
-            slopes[a] = shared[a] - 2 * np.sum(shared * chances, axis=0)
+            slopes[a] += quadratic_forms(columns, blocks[a, :, a]) * (1 - 2 * chances[a])
+            for b in range(a):
+                # Twice each row's covariance between the two predictors.
+                shared = quadratic_forms(columns, blocks[a, :, b] + blocks[b, :, a])
+                slopes[a] -= shared * chances[b]
+                slopes[b] -= shared * chances[a]
         return self.times(slopes) / 2
 
     def _mean(self, shifts: Floats) -> Floats:

@@ -17,10 +17,13 @@ from .._data._weights import are_whole
 from .._typing import Floats, Matrix
 from . import _risk_sets
 from ._loss import Expansion, Loss, Observations, dual_cost_factor, has_run_away
+from ._risk_products import Pairings, add_half, find_overlaps, find_pairings
 from ._risk_sets import NO_GROUP, Merges, Ties, order_times
+from ._split import SplitColumns, as_array
 
 EVENT, TIME = range(2)  # the columns of y
 _PLAIN_RANGE = 300  # over this much of the linear predictor, risks can simply be added up
+_MAX_CANCELLATION = 1e3  # of a diagonal entry of a Hessian that is made from thin columns
 
 
 class PartialLikelihood(Loss):
@@ -177,7 +180,9 @@ class RiskExpansion(Expansion):
         )
 
     def hessian(self, columns: Matrix) -> Floats:
-        root = self.weighted(densify(columns))
+        if isinstance(columns, SplitColumns) and (quick := self._thin_hessian(columns)) is not None:
+            return quick
+        root = self.weighted(as_array(columns))
         return root @ root.T
 
     def drift(self, shifts: Floats) -> Floats:
@@ -204,7 +209,9 @@ class RiskExpansion(Expansion):
         rest = RiskExpansion(self.loss, odds[:n_rows], odds[n_rows:], self.unexplained)
         return rest, 4 * float(self._curvature[is_gone].sum())
 
-    def jeffreys_score(self, columns: Floats, covariance: Floats) -> Floats:
+    def jeffreys_score(self, columns: Matrix, covariance: Floats) -> Floats:
+        if isinstance(columns, SplitColumns):
+            return self._thin_jeffreys_score(columns, covariance)
         turned = covariance @ columns
         means = self._term_means(columns)
         lengths = np.einsum("ij,ij->j", means, covariance @ means)
@@ -218,6 +225,41 @@ class RiskExpansion(Expansion):
         typical = loss.by_group(means) / loss.group_weight
         scores[:, loss.events] -= typical[:, loss.group_of_event] * loss.weight[loss.events]
         return scores
+
+    @cached_property
+    def _pairings(self) -> Pairings:
+        pairings = Pairings(*np.empty((3, len(self.row_odds))))
+        find_pairings(self.loss.timeline, self._merges, self._curvature, pairings)
+        return pairings
+
+    def _thin_jeffreys_score(self, columns: SplitColumns, covariance: Floats) -> Floats:
+        overlaps, by_group = np.empty(columns.shape[1]), np.empty((3, len(self.group_odds)))
+        find_overlaps(
+            self.loss.timeline,
+            self._merges,
+            self._pairings,
+            columns.entries,
+            np.ascontiguousarray(covariance),
+            np.zeros((5, columns.shape[0])),
+            overlaps,
+            by_group,
+        )
+        survivors, events = self._on_survivors, self._on_events
+        shares = np.array([survivors**2, 2 * survivors * events, events**2])
+        lengths = np.sum(by_group[:, self.loss.group_of_term] * shares, axis=0)
+        forms = columns.forms(covariance)
+        cross = self._expected * forms - overlaps - self._spread(lengths[None])[0]
+        return self.times(forms) / 2 - cross
+
+    def _thin_hessian(self, columns: SplitColumns) -> Floats | None:
+        """Return None if too much cancels, as when one level has nearly all of the risk."""
+        timeline, pairings, n_columns = self.loss.timeline, self._pairings, columns.shape[0]
+        means, half = np.zeros((3, n_columns)), np.zeros((n_columns, n_columns))
+        add_half(timeline, self._merges, pairings, columns.entries, means, half)
+        hessian, by_row = half + half.T, np.empty(columns.shape[1])
+        by_row[timeline.rows] = pairings.own
+        gross = columns.squares @ by_row
+        return hessian if (gross <= _MAX_CANCELLATION * hessian.diagonal()).all() else None
 
     def _average(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         values = np.ascontiguousarray(values, dtype=np.float64)

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.special import chdtr
 
 from .._data._response import as_numbers
-from .._data._tables import densify
 from .._data._weights import Weights
 from .._typing import Floats, Matrix
 from ._base import Family
@@ -20,8 +19,8 @@ from ._loss import (
     Observations,
     dual_cost_factor,
     has_run_away,
-    scale_columns,
 )
+from ._split import quadratic_forms, weighted_products
 
 # The level of the test that a dispersion is 1. It is strict, so that true counts seldom fail it.
 _DISPERSION_LEVEL = 0.01
@@ -168,8 +167,7 @@ class RowExpansion(Expansion):
         return shifts * self.curvature
 
     def hessian(self, columns: Matrix) -> Floats:
-        scaled = scale_columns(columns, np.sqrt(self.curvature))
-        return densify(scaled @ scaled.T)
+        return weighted_products(columns, self.curvature)
 
     def drift(self, shifts: Floats) -> Floats:
         return np.abs(self._where_curved(shifts)).max(axis=-1)
@@ -192,8 +190,8 @@ class RowExpansion(Expansion):
         rest = RowExpansion(loss, self.eta, self.score * ~is_gone, self.curvature * ~is_gone)
         return rest, float(left_out)
 
-    def jeffreys_score(self, columns: Floats, covariance: Floats) -> Floats:
-        leverage = np.einsum("ij,ij->j", columns, covariance @ columns) * self.curvature
+    def jeffreys_score(self, columns: Matrix, covariance: Floats) -> Floats:
+        leverage = quadratic_forms(columns, covariance) * self.curvature
         return leverage * self.loss.family.skew(self.eta) / 2
 
     @cached_property

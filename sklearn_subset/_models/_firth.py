@@ -1,14 +1,16 @@
 """Firth's (1993) coefficients, which are finite where maximum likelihood's are not."""
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
+from scipy.linalg import lapack
 
-from .._families._loss import Loss
+from .._families._loss import Expansion, Loss
+from .._families._split import SplitColumns
 from .._heartbeat import beat
 from .._typing import Floats, Matrix
-from ._newton import factorise, orthogonalise
+from ._newton import factorise, orthogonalise, plain_root
 
-_STEPS_PER_ROUND = (6, 200)
+_STEPS_PER_ROUND = (6, 200, 200, 200)
 _POLISH = {"fatol": 1e-11, "ftol": 0, "maxfev": 40}
 _NEAR = 0.1  # standard errors: a root that is further off is not the minimum's
 
@@ -16,11 +18,11 @@ _NEAR = 0.1  # standard errors: a root that is further off is not the minimum's
 def fit_firth(columns: Matrix, loss: Loss, null: Floats) -> tuple[Floats, Floats]:
     """Minimise the deviance less log det H, and return the coefficients and linear predictor."""
     eta = loss.offset + null @ columns
-    basis, to_original = orthogonalise(columns, loss.expand(eta))
+    basis, to_original = _find_basis(columns, loss.expand(eta))
     coef = np.zeros_like(null)
     with np.errstate(all="ignore"):  # a trial step may overflow
         # Each round scales by the Hessian where it starts, which soon makes the problem round.
-        for n_steps in _STEPS_PER_ROUND:
+        for n_rounds, n_steps in enumerate(_STEPS_PER_ROUND):
             objective = _Objective(basis, loss, eta)
             options = {"maxiter": n_steps, "gtol": 1e-5, "ftol": 0}
             found = optimize.minimize(
@@ -28,6 +30,8 @@ def fit_firth(columns: Matrix, loss: Loss, null: Floats) -> tuple[Floats, Floats
             )
             step = objective.step(found.x)
             coef, eta = coef + step, eta + step @ basis
+            if n_rounds and np.abs(found.jac).max(initial=0) < _NEAR / 10:
+                break
         # A minimiser sees only half of the digits, which the gradient's root has in full.
         objective = _Objective(basis, loss, eta)
         found = optimize.root(
@@ -39,17 +43,24 @@ def fit_firth(columns: Matrix, loss: Loss, null: Floats) -> tuple[Floats, Floats
     return null + coef @ to_original, eta
 
 
+def _find_basis(columns: Matrix, expansion: Expansion) -> tuple[Matrix, Floats]:
+    """Keep split columns if their condition allows, since any other basis would be dense."""
+    if isinstance(columns, SplitColumns) and plain_root(expansion.hessian(columns)) is not None:
+        return columns, np.eye(columns.shape[0])
+    return orthogonalise(columns, expansion)
+
+
 class _Objective:
     """Half the penalised deviance, in coordinates that make the Hessian at `start` round."""
 
-    def __init__(self, basis: Floats, loss: Loss, start: Floats) -> None:
+    def __init__(self, basis: Matrix, loss: Loss, start: Floats) -> None:
         self.basis, self.loss, self.start = basis, loss, start
         root, _ = factorise(loss.expand(start).hessian(basis))
-        self._whitening = linalg.solve_triangular(root, np.eye(len(root)), check_finite=False)
+        self._whitening = lapack.dtrtri(root)[0]
         self.origin = np.zeros(len(root))
 
     def step(self, point: Floats) -> Floats:
-        return (self._whitening @ point).reshape(*self.start.shape[:-1], len(self.basis))
+        return (self._whitening @ point).reshape(*self.start.shape[:-1], self.basis.shape[0])
 
     def gradient(self, point: Floats) -> Floats:
         return self(point)[1]
@@ -62,6 +73,7 @@ class _Objective:
         value = self.loss.deviance(eta) / 2 - np.log(root.diagonal()).sum()
         if not np.isfinite(value):
             return 1e300, point
-        covariance = linalg.cho_solve((root, False), np.eye(len(root)), check_finite=False)
+        upper = lapack.dpotri(root)[0]
+        covariance = upper + np.triu(upper, 1).T
         score = expansion.score + expansion.jeffreys_score(self.basis, covariance)
-        return value, -(score @ self.basis.T).ravel() @ self._whitening
+        return value, -(self.basis @ score.T).T.ravel() @ self._whitening

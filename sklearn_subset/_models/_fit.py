@@ -1,6 +1,7 @@
 """The maximum-likelihood fit of one model, and the coefficients to report for it."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,38 +13,62 @@ from ._compiled_newton import LOWER, NEGLIGIBLE_SHARE, Stop, descend, make_works
 from ._firth import fit_firth
 from ._fits import Outcome
 from ._newton import Solution, fit_model, polish
+from ._rush import rush
 
 # Shares of the null deviance. After a gain below the first, one more step is exact.
 _ROUGH_GAIN, _BOUND_GAIN = 1e-8, 1e-5
 
 
+class Start(NamedTuple):
+    """What another fit needs of this one, to start from it."""
+
+    columns: Ints
+    coef: Floats
+    is_finite: bool
+
+
 class Fit:
     def __init__(
-        self, design: Design, columns: Ints, guess: Floats, near: "Fit | None" = None
+        self, design: Design, columns: Ints, guess: Floats, near: Start | None = None
     ) -> None:
-        """Start from the linear predictor `guess`, which may be that of a fit `near`."""
+        """Start from the linear predictor `guess`, or from the coefficients of a fit `near`."""
         self.design = design
         self.columns = columns  # the independent ones
         matrix, intercept, loss = self.matrix, design.null_intercept, design.loss
         self._null = np.zeros((*intercept.shape, matrix.shape[0]))
         self._null[..., : int(design.has_intercept)] = intercept[..., None]
-        if loss.canonical is not None and isinstance(matrix, np.ndarray) and matrix.size:
-            start = self._null if near is None else near.coef_by_column()[_places(design, columns)]
-            rough = _descend(design, matrix, start, _ROUGH_GAIN, 0.0)[0]
-            self.solution: Solution = polish(matrix, loss, design.floor, rough)
+        is_compiled = loss.canonical is not None and isinstance(matrix, np.ndarray) and matrix.size
+        has_thin = design.columns.has_thin(columns)
+        if is_compiled or has_thin:
+            start = self._first_coef(near, bool(is_compiled))
+            if is_compiled:
+                start = _descend(design, matrix, start, _ROUGH_GAIN, 0.0)[0]
+            finish = rush if has_thin else polish
+            self.solution: Solution = finish(matrix, loss, design.floor, start)
             if self.solution.outcome != Outcome.FAILED:
                 return
         self.solution = fit_model(matrix, loss, design.floor, guess, self._null)
 
+    def _first_coef(self, near: Start | None, is_compiled: bool) -> Floats:
+        """Only the compiled steps recover quickly from losing a column, and only a finite one."""
+        if near is None:
+            return self._null
+        can_lose = is_compiled and near.is_finite
+        if not (can_lose or np.isin(near.columns, self.columns).all()):
+            return self._null
+        return _by_column(self.design, near)[..., _places(self.design, self.columns)]
+
     def coef_by_column(self) -> Floats:
-        """Return a coefficient for each of the design's columns, and then the intercept."""
-        coef = np.zeros(len(self.design.terms.columns) + 1)
-        coef[_places(self.design, self.columns)] = self.solution.coef
-        return coef
+        return _by_column(self.design, self.start)
+
+    @property
+    def start(self) -> Start:
+        solution = self.solution
+        return Start(self.columns, solution.coef, solution.outcome == Outcome.CONVERGED)
 
     @property
     def matrix(self) -> Matrix:
-        return self.design.columns.matrix(self.columns)
+        return self.design.columns.compact(self.columns, self.design.loss.canonical is not None)
 
     def refit(self, loss: Loss) -> Solution:
         """Fit the same columns to another loss."""
@@ -85,10 +110,18 @@ class Fit:
         return solution.coef + solution.step.coef, solution.eta + solution.step.shift
 
 
-def bound_deviance(design: Design, columns: Ints, start: Floats) -> float:
-    """Return a close lower bound for a canonical loss, from a start like `Fit.coef_by_column`."""
-    matrix, coef = design.columns.matrix(columns), start[_places(design, columns)]
+def bound_deviance(design: Design, columns: Ints, start: Start) -> float:
+    """Return a close lower bound for a canonical loss."""
+    matrix = design.columns.matrix(columns)
+    coef = _by_column(design, start)[_places(design, columns)]
     return _descend(design, matrix, coef, _BOUND_GAIN, NEGLIGIBLE_SHARE)[1] if matrix.size else 0.0
+
+
+def _by_column(design: Design, start: Start) -> Floats:
+    """Return a coefficient for each of the design's columns, and then the intercept."""
+    coef = np.zeros((*start.coef.shape[:-1], len(design.terms.columns) + 1))
+    coef[..., _places(design, start.columns)] = start.coef
+    return coef
 
 
 def _places(design: Design, columns: Ints) -> Ints:

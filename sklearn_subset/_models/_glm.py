@@ -7,21 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from .._heartbeat import beat
+from .._problem._columns import FEWEST_THIN
 from .._problem._design import Design
 from .._problem._squares import Squares
 from .._tolerances import CERTIFIED_GAP, FLAT, TRUSTED_SHARE
 from .._typing import Floats, Ints, Mask
-from ._fit import Fit, bound_deviance
+from ._fit import Fit, Start, bound_deviance
 from ._fits import Coefficients, Fits, Outcome
 from ._least_squares import LeastSquares
 from ._model import Outlook, Trial, Uncertainty, toggled
-from ._move_bounds import bound_entries, bound_exits
+from ._move_bounds import bound_entries, bound_exits, bound_joint_entry
 from ._newton import Hessian, Solution
 from ._screen import Screen
 from ._updates import MANY_COLUMNS
 
 _BLOCK_VALUES = 2**17  # so that a batch of shifts stays in the cache
-_CACHED_VALUES = 2**22
+_CACHED_VALUES, _KEPT_STARTS = 2**22, 2000
 _SHORTLISTED_VALUES, _SHORTEST_LIST = 2_000_000, 100
 _CLEARLY_NEW = 1e-4  # a column's squared residual length
 
@@ -44,7 +45,8 @@ class GeneralisedLinear:
         # Well-conditioned columns need nothing to say which depend on others.
         self._ranks = LeastSquares(squares) if squares.reduced.gram is None else None
         self._guess: Floats = design.loss.offset + design.null_intercept[..., None]
-        self._near: Fit | None = None
+        self._near: Start | None = None
+        self._starts: dict[bytes, Start] = {}  # by columns: what is left of fits that were dropped
         self._cache: dict[bytes, Fit] = {}
         self._cached_values = 0
         self.has_failed = False
@@ -71,7 +73,9 @@ class GeneralisedLinear:
         self.terms, self.fit = terms, self._solve(terms)
         self.deviance, self.n_coefs = self.fit.solution.deviance, len(self.fit.columns)
         if self.fit.solution.outcome == Outcome.CONVERGED:
-            self._guess, self._near = self.fit.solution.eta, self.fit
+            self._guess = self.fit.solution.eta
+        if self.is_certified:
+            self._near = self.fit.start
 
     def try_move(self, move: int) -> Trial:
         solution = self._solve(toggled(self.terms, move)).solution
@@ -179,25 +183,39 @@ class GeneralisedLinear:
 
     def _descend(self, moves: Ints) -> Floats:
         """Bound moves that one step says nothing of, by as many compiled steps as each needs."""
-        owners, start = self.design.terms.term_of_column, self.fit.coef_by_column()
+        owners, start = self.design.terms.term_of_column, self.fit.start
         bounds = np.empty(len(moves))
         for i, move in enumerate(moves):
             beat()
             columns = (toggled(self.terms, move)[owners] & self._usable).nonzero()[0]
-            bounds[i] = bound_deviance(self.design, columns, start)
+            if self.design.columns.should_split(columns, is_compiled=True):  # a fit is quicker
+                trial = self.try_move(move)
+                bounds[i] = trial.deviance * (1 - CERTIFIED_GAP) if trial.is_certified else 0.0
+            else:
+                bounds[i] = bound_deviance(self.design, columns, start)
         return bounds
 
     def _solve(self, terms: Mask) -> Fit:
         key = terms.tobytes()
         fit = self._cache.pop(key, None)
         if fit is None:
-            fit = Fit(self.design, self._independent_columns(terms), self._guess, self._near)
+            columns = self._independent_columns(terms)
+            near = self._starts.pop(columns.tobytes(), self._near)
+            fit = Fit(self.design, columns, self._guess, near)
             self._cached_values += fit.n_values
             self.has_failed |= fit.solution.outcome == Outcome.FAILED
         self._cache[key] = fit
         while self._cached_values > _CACHED_VALUES and len(self._cache) > 2:
-            self._cached_values -= self._cache.pop(next(iter(self._cache))).n_values
+            self._drop_oldest()
         return fit
+
+    def _drop_oldest(self) -> None:
+        fit = self._cache.pop(next(iter(self._cache)))
+        self._cached_values -= fit.n_values
+        if fit.solution.outcome != Outcome.FAILED:
+            self._starts[fit.columns.tobytes()] = fit.start
+        if len(self._starts) > _KEPT_STARTS:
+            del self._starts[next(iter(self._starts))]
 
     def _independent_columns(self, terms: Mask) -> Ints:
         owners = self.design.terms.term_of_column
@@ -252,11 +270,23 @@ class GeneralisedLinear:
                     change[block] = np.fmax(
                         bound_exits(solution, places, starts) * TRUSTED_SHARE, 0
                     )
-                for block in self._blocks(batch.is_regular & ~leaving, self._widths[moves]):
+                entering = batch.is_regular & ~leaving
+                for i in (entering & (self._widths[moves] >= FEWEST_THIN)).nonzero()[0]:
+                    if (gain := self._bound_factor(solution, moves[[i]])) is not None:
+                        change[i], entering[i] = -gain / TRUSTED_SHARE, False
+                for block in self._blocks(entering, self._widths[moves]):
                     columns, starts = self._members(moves[block])
                     gains = bound_entries(solution, self.design.columns.block(columns), starts)
                     change[block] = np.fmax(-gains / TRUSTED_SHARE, -np.inf)
         return np.maximum(solution.deviance * (1 - CERTIFIED_GAP) + change, 0)
+
+    def _bound_factor(self, solution: Solution, move: Ints) -> float | None:
+        """Return the most that an entry could gain, or None if its columns are better dense."""
+        beat()
+        columns, joint = self.design.columns, np.append(self.fit.columns, self._members(move)[0])
+        if not columns.should_split(joint, is_compiled=False):
+            return None
+        return bound_joint_entry(solution, columns.compact(joint, is_compiled=False))
 
 
 def _moved_by(directions: Floats, to_user: Floats) -> Mask:

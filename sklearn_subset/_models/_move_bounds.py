@@ -7,8 +7,8 @@ doc/theory.rst. A move's columns are `starts[i]:starts[i + 1]` of those given.
 import numpy as np
 
 from .._tolerances import MAX_INFLATION
-from .._typing import Floats, Ints
-from ._newton import Solution
+from .._typing import Floats, Ints, Matrix
+from ._newton import Hessian, Solution, plain_root
 
 
 def bound_entries(solution: Solution, block: Floats, starts: Ints) -> Floats:
@@ -27,6 +27,16 @@ def bound_entries(solution: Solution, block: Floats, starts: Ints) -> Floats:
     shifts = _newton_steps(flat, duals, flat @ expansion.score.ravel(), starts).reshape(-1, *shape)
     is_feasible = expansion.drift(shifts) + solution.drift <= 1
     return np.where(is_feasible, expansion.dual_cost(shifts, solution.drift), np.inf)
+
+
+def bound_joint_entry(solution: Solution, columns: Matrix) -> float:
+    """Return the most that one entry could gain, given all the columns that it leads to."""
+    expansion = solution.expansion
+    if (root := plain_root(expansion.hessian(columns))) is None:
+        return np.inf
+    shifts = Hessian(columns, None, root, True).step_for(expansion.score).shift[None]
+    is_feasible = expansion.drift(shifts)[0] + solution.drift <= 1
+    return float(expansion.dual_cost(shifts, solution.drift)[0]) if is_feasible else np.inf
 
 
 def bound_exits(solution: Solution, places: Ints, starts: Ints) -> Floats:

@@ -11,8 +11,8 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from .._data._rows import upper_factor
-from .._data._tables import densify
 from .._families._loss import Expansion, Loss
+from .._families._split import as_array, weighted_products
 from .._heartbeat import beat
 from .._tolerances import (
     CERTIFIED_GAP,
@@ -50,8 +50,7 @@ class Hessian(NamedTuple):
         """Keep the last basis if it will still do. A new one starts from the original columns."""
         columns, to_original = (original, None) if last is None else last[:2]
         matrix = expansion.hessian(columns)
-        root, failed = lapack.dpotrf(matrix)
-        if not failed and (root.diagonal() ** 2 * MAX_INFLATION >= matrix.diagonal()).all():
+        if (root := plain_root(matrix)) is not None:
             return cls(columns, to_original, root, True)
         if np.isfinite(matrix).all():
             columns, to_original = orthogonalise(original, expansion)
@@ -61,7 +60,7 @@ class Hessian(NamedTuple):
     def damped(self, expansion: Expansion, weight: Floats) -> "Hessian":
         """Give every row a trace of curvature, so that rounding cannot move it far."""
         least = EPS * weight * np.max(expansion.row_curvature / weight)
-        trace = densify((self.columns * least) @ self.columns.T)
+        trace = weighted_products(self.columns, least)
         ridge = np.kron(np.eye(len(self.root) // len(trace)), trace)
         root, _ = factorise(expansion.hessian(self.columns) + ridge)
         return self._replace(root=root, is_exact=False)
@@ -114,10 +113,23 @@ class Solution:
         return self.outcome == Outcome.CONVERGED and is_plain
 
 
-class _Point(NamedTuple):
+class Point(NamedTuple):
     coef: Floats
     eta: Floats
     deviance: float
+
+    @classmethod
+    def at(cls, columns: Matrix, loss: Loss, coef: Floats) -> "Point":
+        eta = loss.offset + coef @ columns
+        return cls(coef, eta, loss.deviance(eta))
+
+    def moved(self, loss: Loss, step: Step, length: float) -> "Point":
+        eta = self.eta + length * step.shift
+        return Point(self.coef + length * step.coef, eta, loss.deviance(eta))
+
+    def least_gain(self, floor: float) -> float:
+        """Return the fall in deviance below which a step is not worth taking."""
+        return NEWTON_PRECISION * self.deviance + 0.01 * floor
 
 
 def fit_model(columns: Matrix, loss: Loss, floor: float, guess: Floats, null: Floats) -> Solution:
@@ -129,12 +141,11 @@ def fit_model(columns: Matrix, loss: Loss, floor: float, guess: Floats, null: Fl
 def polish(columns: Matrix, loss: Loss, floor: float, coef: Floats) -> Solution:
     """Minimise the deviance from coefficients that are nearly the best."""
     with np.errstate(all="ignore"):
-        eta = loss.offset + coef @ columns
-        return _iterate(columns, loss, floor, _Point(coef, eta, loss.deviance(eta)), None)
+        return _iterate(columns, loss, floor, Point.at(columns, loss, coef), None)
 
 
 def _iterate(
-    columns: Matrix, loss: Loss, floor: float, point: _Point, hessian: Hessian | None
+    columns: Matrix, loss: Loss, floor: float, point: Point, hessian: Hessian | None
 ) -> Solution:
     outcome, n_polishes = Outcome.FAILED, 0
     flat: Floats = np.empty((0, point.coef.size))
@@ -144,7 +155,7 @@ def _iterate(
         hessian = Hessian.at(expansion, columns, hessian)
         step = hessian.step_for(expansion.score)
         drift = float(expansion.drift(step.shift))
-        enough = NEWTON_PRECISION * point.deviance + 0.01 * floor
+        enough = point.least_gain(floor)
         allowed = max(enough, _MAX_ROUNDING_SHARE * min(step.gain, point.deviance))
         if drift > RUNAWAY_DRIFT and _is_rounding(columns, expansion, step, allowed):
             hessian = hessian.damped(expansion, loss.weight)
@@ -156,19 +167,19 @@ def _iterate(
             if is_spent and (drift <= SETTLED_DRIFT or n_polishes > _MAX_POLISHES):
                 outcome = Outcome.CONVERGED
                 break
-            point = _moved(loss, point, step, 1.0)
+            point = point.moved(loss, step, 1.0)
             continue
         if is_spent:
             limit = _look_at_limit(columns, expansion, step.shift)
-            if limit.gap <= CERTIFIED_GAP * point.deviance + floor:
+            if limit.certifies(point, floor):
                 flat = limit.flat_directions
                 outcome = Outcome.SEPARATED if len(flat) else Outcome.CONVERGED
                 step = limit.step
                 break
             if limit.step.gain > enough:  # a few extreme rows were hiding this way down
-                point = _search_line(loss, point, limit.step, 1.0) or point
+                point = search_line(loss, point, limit.step, 1.0) or point
         if point.deviance >= at.deviance - enough:
-            moved = _search_line(loss, at, step, drift)
+            moved = search_line(loss, at, step, drift)
             if moved is None:
                 break
             point = moved
@@ -180,7 +191,7 @@ def _iterate(
 
 def orthogonalise(columns: Matrix, expansion: Expansion) -> tuple[Floats, Floats]:
     """Return columns that are orthonormal under the curvature, and the matrix that makes them."""
-    columns = densify(columns)
+    columns = as_array(columns)
     triangle = upper_factor(expansion.weighted(columns, EPS**2).T)
     pivots = triangle.diagonal()
     least = EPS * np.abs(triangle).max(axis=0)
@@ -189,6 +200,13 @@ def orthogonalise(columns: Matrix, expansion: Expansion) -> tuple[Floats, Floats
         triangle, np.hstack([np.eye(len(columns)), columns]), trans="T", check_finite=False
     )
     return np.ascontiguousarray(solved[:, len(columns) :]), solved[:, : len(columns)]
+
+
+def plain_root(matrix: Floats) -> Floats | None:
+    """Return the upper Cholesky factor, if the matrix is well conditioned."""
+    root, failed = lapack.dpotrf(matrix)
+    is_sound = not failed and (root.diagonal() ** 2 * MAX_INFLATION >= matrix.diagonal()).all()
+    return root if is_sound else None
 
 
 def factorise(matrix: Floats) -> tuple[Floats, bool]:
@@ -201,14 +219,14 @@ def factorise(matrix: Floats) -> tuple[Floats, bool]:
     return root, is_exact
 
 
-def _start(columns: Matrix, loss: Loss, guess: Floats, null: Floats) -> tuple[_Point, Hessian]:
+def _start(columns: Matrix, loss: Loss, guess: Floats, null: Floats) -> tuple[Point, Hessian]:
     expansion = loss.expand(guess)
     hessian = Hessian.at(expansion, columns)
     imitation = hessian.step_for(expansion.score + expansion.times(guess - loss.offset))
     points = []
     for coef, shift in ((null, null @ columns), imitation[:2]):
         eta = loss.offset + shift
-        points.append(_Point(coef, eta, loss.deviance(eta)))
+        points.append(Point(coef, eta, loss.deviance(eta)))
     return min(points, key=lambda point: point.deviance), hessian
 
 
@@ -224,35 +242,34 @@ def _is_rounding(columns: Matrix, expansion: Expansion, step: Step, allowed: flo
     return bool(error > allowed)
 
 
-def _moved(loss: Loss, point: _Point, step: Step, length: float) -> _Point:
-    eta = point.eta + length * step.shift
-    return _Point(point.coef + length * step.coef, eta, loss.deviance(eta))
-
-
-def _search_line(loss: Loss, point: _Point, step: Step, drift: float) -> _Point | None:
+def search_line(
+    loss: Loss, point: Point, step: Step, drift: float, length: float = 1.0
+) -> Point | None:
     """Shorten a step until it helps. Where there is hardly any curvature it is vastly too long."""
-    length = 1.0
     for _ in range(_MAX_HALVINGS):
-        moved = _moved(loss, point, step, length)
+        moved = point.moved(loss, step, length)
         if moved.deviance <= point.deviance * (1 + 8 * EPS):
             return moved
         length = length / 2 if length * drift <= 2 * _LONGEST_DRIFT else _LONGEST_DRIFT / drift
     return None
 
 
-class _Limit(NamedTuple):
+class Limit(NamedTuple):
     gap: float  # the most by which any fit could have a lower deviance
     step: Step
     flat_directions: Floats
 
+    def certifies(self, point: Point, floor: float) -> bool:
+        return self.gap <= CERTIFIED_GAP * point.deviance + floor
 
-def _look_at_limit(columns: Matrix, expansion: Expansion, shift: Floats) -> _Limit:
+
+def _look_at_limit(columns: Matrix, expansion: Expansion, shift: Floats) -> Limit:
     """Take a Newton step without the rows that are running away. They can only add deviance."""
     rest, left_out = expansion.without_runaways(shift)
-    columns, n_predictors = densify(columns), shift.size // shift.shape[-1]
+    columns, n_predictors = as_array(columns), shift.size // shift.shape[-1]
     root = rest.weighted(columns)
     if not (np.isfinite(root).all() and np.isfinite(rest.score).all()):
-        return _Limit(np.inf, Step(np.zeros(0), shift, 0.0), np.empty((0, 0)))
+        return Limit(np.inf, Step(np.zeros(0), shift, 0.0), np.empty((0, 0)))
 
     # First the combinations of columns that vanish on the other rows, which squaring would blur.
     scale = np.linalg.norm(root, axis=1)
@@ -273,6 +290,4 @@ def _look_at_limit(columns: Matrix, expansion: Expansion, shift: Floats) -> _Lim
     stray = rest.score @ ((turn / scale)[is_gone] @ columns).T
     slope = (np.sum(along[is_flat] ** 2) + np.sum(stray**2)) / FLAT
     is_feasible = rest.drift(step.shift) <= RUNAWAY_DRIFT
-    return _Limit(
-        left_out + 2 * step.gain + slope if is_feasible else np.inf, step, np.vstack(flat)
-    )
+    return Limit(left_out + 2 * step.gain + slope if is_feasible else np.inf, step, np.vstack(flat))

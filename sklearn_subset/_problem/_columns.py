@@ -1,6 +1,7 @@
 """The candidate columns as Newton's method and the lasso take them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -8,10 +9,14 @@ from scipy import sparse
 from .._data._reduction import Scaling
 from .._data._rows import Rows
 from .._data._tables import densify
+from .._families._split import SplitColumns
 from .._typing import Floats, Ints, Matrix
 
 _SMALL_TABLE = 2**16  # values: a sparse table this small is far quicker dense
 _BLOCK_ROWS = 128  # transposing so few at a time stays in the cache
+_THIN_SHARE = 0.3  # of a column's values, which are not 0
+FEWEST_THIN = 8
+_SPLIT_COST = 150_000  # nanoseconds that each Newton step takes to set up, if it is not compiled
 
 
 @dataclass(frozen=True)
@@ -44,15 +49,59 @@ class Columns:
     def block(self, columns: Ints) -> Floats:
         return densify(self.values[columns])
 
-    def matrix(self, columns: Ints) -> Matrix:
+    def matrix(self, columns: Ints) -> Floats:
         """Return a model's columns, after a row of ones if there is an intercept."""
-        matrix = self.values[columns]
-        if not self.has_intercept:
-            return matrix
-        ones = np.ones((1, matrix.shape[1]))
-        if sparse.issparse(matrix):
-            return sparse.vstack([ones, matrix], format="csr")
-        return np.concatenate([ones, matrix])
+        skip = int(self.has_intercept)
+        matrix = np.empty((skip + len(columns), self.values.shape[1]))
+        matrix[:skip] = 1
+        if sparse.issparse(self.values):
+            self.values[columns].toarray(out=matrix[skip:])
+        else:
+            self.values.take(columns, axis=0, out=matrix[skip:], mode="clip")  # with no buffer
+        return matrix
+
+    def compact(self, columns: Ints, is_compiled: bool) -> Floats | SplitColumns:
+        """Return `matrix` in the form in which Newton's method is quickest."""
+        if not self.should_split(columns, is_compiled):
+            return self.matrix(columns)
+        is_thin = self._shares[columns] < _THIN_SHARE
+        dense, thin = self.matrix(columns[~is_thin]), self._thin_values[columns[is_thin]]
+        return SplitColumns(dense, thin, np.pad(is_thin, (int(self.has_intercept), 0)))
+
+    def has_thin(self, columns: Ints) -> bool:
+        """Whether any of some columns is mostly 0, as a rare level's is."""
+        return bool((self._shares[columns] < _THIN_SHARE).any())
+
+    def should_split(self, columns: Ints, is_compiled: bool) -> bool:
+        """Compare the rough nanoseconds for each row of a step. Dense ones may be compiled."""
+        if len(columns) < FEWEST_THIN:
+            return False
+        shares = self._shares[columns]
+        thin = shares[shares < _THIN_SHARE]
+        n_dense, n_entries = len(columns) - len(thin), thin.sum()
+        saved = (len(columns) * (len(columns) + 25) - n_dense * (n_dense + 25)) / 20
+        cost = n_entries * (n_entries / 2 + n_dense + 5)
+        cost += _SPLIT_COST / self.values.shape[1] + 30 if is_compiled else 0
+        return len(thin) >= FEWEST_THIN and bool(saved > cost)
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """The share of each column's values that are not 0."""
+        if sparse.issparse(self.values):
+            return np.diff(self.values.indptr) / self.values.shape[1]
+        return np.array([np.count_nonzero(column) for column in self.values]) / self.values.shape[1]
+
+    @cached_property
+    def _thin_values(self) -> Matrix:
+        """`values` as a sparse matrix, in which only the thin columns need be filled in."""
+        if sparse.issparse(self.values):
+            return self.values
+        is_thin = self._shares < _THIN_SHARE
+        places = [np.flatnonzero(self.values[column]) for column in is_thin.nonzero()[0]]
+        counts = np.zeros(len(is_thin), dtype=np.int64)
+        counts[is_thin] = list(map(len, places))
+        rows, columns = np.concatenate(places), np.arange(len(counts)).repeat(counts)
+        return sparse.csr_array((self.values[columns, rows], (columns, rows)), self.values.shape)
 
     def to_user_units(self, columns: Ints) -> Floats:
         """Return the linear map from the coefficients of `matrix` to the user's."""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._data._tables import densify
 from ..._limits import MAX_WORKSPACE
 from ..._models._compiled_newton import WORK, make_workspace
 from ..._problem._design import Design
@@ -31,7 +30,7 @@ class GlmRun:
         self.goal, self.node, self.free, self.work = goal, node, node.free.nonzero()[0], 0
         terms, usable = design.terms, design.scaling.varies[:-1]
         fixed, free = ((part[terms.term_of_column] & usable).nonzero()[0] for part in node[:2])
-        matrix = densify(design.columns.matrix(np.append(fixed, free)))
+        matrix = design.columns.matrix(np.append(fixed, free))
         starts = terms.term_of_column[free].searchsorted(np.append(self.free, len(terms)))
         needs_rank = design.squares.has_dependence and not terms.are_plain
         loss, size = design.loss.canonical, len(matrix)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._data._tables import densify
+from ..._families._split import as_array
 from ..._models._compiled_newton import LOWER, WORK, Stop, descend, make_workspace
 from ..._models._fits import Outcome
 from ..._models._glm import GeneralisedLinear
@@ -152,7 +152,7 @@ class GlmTree(Tree):
         eta, room = full.solution.eta, by_size.max() - full.solution.deviance
         share = _LEAST_SHARES[self._fit_cost(node.fixed | node.free) < _CHEAP_FIT]
         with np.errstate(all="ignore"):  # a box that overflows has no curvature
-            reach = find_reach(densify(full.matrix), design.loss, eta, max(room, 0), share)
+            reach = find_reach(as_array(full.matrix), design.loss, eta, max(room, 0), share)
             if reach is None or not self._is_live(node):
                 return None
             # Parabolas are best near where they touch, so they touch at the best model.
@@ -209,7 +209,7 @@ class GlmTree(Tree):
         are_in = models[:, terms.term_of_column] & design.scaling.varies[:-1]
         used = np.flatnonzero(are_in.any(axis=0))
         matrix, loss = (
-            np.require(densify(design.columns.matrix(used)), requirements="W"),
+            np.require(design.columns.matrix(used), requirements="W"),
             loss.writable(),
         )
         are_in = np.hstack([np.ones((len(models), skip), dtype=bool), are_in[:, used]])

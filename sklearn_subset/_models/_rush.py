@@ -1,0 +1,87 @@
+"""Newton's method for models with rare levels, which are nearly always separated.
+
+It keeps to the columns as they are, since another basis would fill in the thin ones. Its
+certificates are those of `_newton.py`, which takes over any fit that they do not pass.
+"""
+
+import numpy as np
+
+from .._families._loss import Expansion, Loss
+from .._heartbeat import beat
+from .._tolerances import EPS, RUNAWAY_DRIFT, SETTLED_DRIFT
+from .._typing import Floats, Matrix
+from ._fits import Outcome
+from ._flats import glance_at_limit
+from ._newton import (
+    Hessian,
+    Point,
+    Solution,
+    Step,
+    factorise,
+    plain_root,
+    polish,
+    search_line,
+)
+
+_MAX_STEPS = 100
+_MAX_LOOKS = 4  # at fits whose steps gain nothing
+_RIDGE = 1e-14  # of the Hessian's diagonal: just over its rounding
+_FIRST_DRIFT = 8.0  # a longer step throws rare levels so far that it takes many to bring them back
+_RUNAWAY_FALL = 1.15  # times a step's promise. The deviance of runaways alone falls by 1.26 times.
+_STRIDES = (3.0, 9.0, 27.0)
+
+
+def rush(columns: Matrix, loss: Loss, floor: float, coef: Floats) -> Solution:
+    """Minimise the deviance, starting from some coefficients."""
+    with np.errstate(all="ignore"):  # a step that overflows is halved, and a NaN fails the fit
+        point, n_looks, longest = Point.at(columns, loss, coef), 0, _FIRST_DRIFT
+        for _ in range(_MAX_STEPS):
+            beat()
+            expansion = loss.expand(point.eta)
+            hessian = _steering(expansion, columns)
+            step = hessian.step_for(expansion.score)
+            drift = float(expansion.drift(step.shift))
+            if step.gain <= point.least_gain(floor):
+                if solution := _certify(point, expansion, hessian, step, drift, floor):
+                    return solution
+                n_looks += 1
+            moved = search_line(loss, point, step, drift, longest / max(drift, longest))
+            if moved is None or n_looks >= _MAX_LOOKS:
+                break
+            if point.deviance - moved.deviance > _RUNAWAY_FALL * step.gain:
+                moved = _stride(loss, point, step, moved, point.least_gain(floor))
+            point, longest = moved, 2 * longest
+    return polish(columns, loss, floor, point.coef)
+
+
+def _steering(expansion: Expansion, columns: Matrix) -> Hessian:
+    """Return the Hessian or, if that is ill conditioned, one that is only good for steps."""
+    matrix = expansion.hessian(columns)
+    if (root := plain_root(matrix)) is not None:
+        return Hessian(columns, None, root, True)
+    ridge = np.maximum(_RIDGE * matrix.diagonal(), EPS**1.5 * matrix.diagonal().max())
+    return Hessian(columns, None, factorise(matrix + np.diag(ridge))[0], False)
+
+
+def _certify(
+    point: Point, expansion: Expansion, hessian: Hessian, step: Step, drift: float, floor: float
+) -> Solution | None:
+    if hessian.is_exact and drift <= RUNAWAY_DRIFT:
+        none = np.empty((0, point.coef.size))
+        solution = Solution(Outcome.CONVERGED, *point, expansion, hessian, step, drift, none)
+        return solution if drift <= SETTLED_DRIFT else None
+    limit = glance_at_limit(hessian.columns, expansion, step.shift)
+    if limit is None or not limit.certifies(point, floor):
+        return None
+    flat = limit.flat_directions
+    return Solution(Outcome.SEPARATED, *point, expansion, hessian, limit.step, drift, flat)
+
+
+def _stride(loss: Loss, point: Point, step: Step, best: Point, least_gain: float) -> Point:
+    """Lengthen a step while that helps. Runaway rows would near their limit by only e a step."""
+    for length in _STRIDES:
+        moved = point.moved(loss, step, length)
+        if not moved.deviance < best.deviance - least_gain:
+            break
+        best = moved
+    return best
