@@ -60,15 +60,16 @@ class Binomial(RowFamily):
 
     def row_deviance(self, y: Floats, eta: Floats) -> Floats:
         # The share of the row that is on the wrong side, times how far.
-        against = ((eta > 0) - y) * eta
-        deviance = 2 * (against + np.log1p(np.exp(-np.abs(eta))))
-        spread = y * (1 - y)
-        return deviance + 2 * _negative_entropy(y) if spread.any() else deviance
+        deviance = ((eta > 0) - y) * eta
+        deviance += np.log1p(np.exp(-np.abs(eta)))
+        if ((y > 0) & (y < 1)).any():
+            deviance += _negative_entropy(y)
+        return 2 * deviance
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         tail = np.exp(-np.abs(eta))  # 1 - mean would round to 0 under separation
         tail /= 1 + tail
-        return (y - (eta > 0)) + np.where(eta > 0, tail, -tail), tail * (1 - tail)
+        return (y - ~np.signbit(eta)) + np.copysign(tail, eta), tail * (1 - tail)
 
     def residuals(self, y: Floats, eta: Floats) -> Floats:
         return y - 1 / (1 + np.exp(-eta))

@@ -13,6 +13,8 @@ from ._newton import factorise, orthogonalise, plain_root
 _STEPS_PER_ROUND = (6, 200, 200, 200)
 _POLISH = {"fatol": 1e-11, "ftol": 0, "maxfev": 40}
 _NEAR = 0.1  # standard errors: a root that is further off is not the minimum's
+_WILD_SLOPE = 1e10  # for each standard error: the inverse of a Hessian that is all rounding
+_WALL = 100.0
 
 
 def fit_firth(columns: Matrix, loss: Loss, null: Floats) -> tuple[Floats, Floats]:
@@ -57,6 +59,7 @@ class _Objective:
         self.basis, self.loss, self.start = basis, loss, start
         root, _ = factorise(loss.expand(start).hessian(basis))
         self._whitening = lapack.dtrtri(root)[0]
+        self._first_value = loss.deviance(start) / 2 - np.log(root.diagonal()).sum()
         self.origin = np.zeros(len(root))
 
     def step(self, point: Floats) -> Floats:
@@ -72,8 +75,15 @@ class _Objective:
         root, _ = factorise(expansion.hessian(self.basis))
         value = self.loss.deviance(eta) / 2 - np.log(root.diagonal()).sum()
         if not np.isfinite(value):
-            return 1e300, point
+            return self._wall(point)
         upper = lapack.dpotri(root)[0]
         covariance = upper + np.triu(upper, 1).T
         score = expansion.score + expansion.jeffreys_score(self.basis, covariance)
-        return value, -(self.basis @ score.T).T.ravel() @ self._whitening
+        gradient = -(self.basis @ score.T).T.ravel() @ self._whitening
+        is_wild = value > self._first_value and not np.abs(gradient).max() < _WILD_SLOPE
+        return self._wall(point) if is_wild else (value, gradient)
+
+    def _wall(self, point: Floats) -> tuple[float, Floats]:
+        """Stand in for a point that is far too far. Its own numbers would shrink the step to 0."""
+        height = _WALL * (1 + point @ point)
+        return self._first_value + height, 2 * _WALL * point
