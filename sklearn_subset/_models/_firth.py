@@ -10,7 +10,7 @@ from .._heartbeat import beat
 from .._typing import Floats, Matrix
 from ._newton import factorise, orthogonalise, plain_root
 
-_STEPS_PER_ROUND = (6, 200, 200, 200)
+_STEPS_PER_ROUND = (6, *[10] * 80)
 _POLISH = {"fatol": 1e-11, "ftol": 0, "maxfev": 40}
 _NEAR = 0.1  # standard errors: a root that is further off is not the minimum's
 _WILD_SLOPE = 1e10  # for each standard error: the inverse of a Hessian that is all rounding
@@ -24,7 +24,7 @@ def fit_firth(columns: Matrix, loss: Loss, null: Floats) -> tuple[Floats, Floats
     coef = np.zeros_like(null)
     with np.errstate(all="ignore"):  # a trial step may overflow
         # Each round scales by the Hessian where it starts, which soon makes the problem round.
-        for n_rounds, n_steps in enumerate(_STEPS_PER_ROUND):
+        for n_steps in _STEPS_PER_ROUND:
             objective = _Objective(basis, loss, eta)
             options = {"maxiter": n_steps, "gtol": 1e-5, "ftol": 0}
             found = optimize.minimize(
@@ -32,7 +32,8 @@ def fit_firth(columns: Matrix, loss: Loss, null: Floats) -> tuple[Floats, Floats
             )
             step = objective.step(found.x)
             coef, eta = coef + step, eta + step @ basis
-            if n_rounds and np.abs(found.jac).max(initial=0) < _NEAR / 10:
+            is_near = np.abs(found.jac).max(initial=0) < _NEAR / 10
+            if not found.nit or (is_near and found.nit < n_steps):
                 break
         # A minimiser sees only half of the digits, which the gradient's root has in full.
         objective = _Objective(basis, loss, eta)
