@@ -10,7 +10,7 @@ from scipy.special import chdtr
 
 from .._data._response import as_numbers
 from .._data._weights import Weights
-from .._typing import Floats, Matrix
+from .._typing import Floats, Ints, Matrix
 from ._base import Family
 from ._loss import (
     Canonical,
@@ -114,6 +114,10 @@ class RowLoss(Loss):
 
     def deviances(self, etas: Floats) -> Floats:
         return self.family.row_deviance(self.y, etas) @ self.weight
+
+    def on_rows(self, rows: Ints) -> "RowLoss":
+        parts = self.y[rows], self.weight[rows], self.offset[rows]
+        return RowLoss(self.family, Observations(*parts, self.weight_kind))
 
     def information(self, eta: Floats) -> "RowExpansion":
         """Return the expected curvature, as R's glm does."""

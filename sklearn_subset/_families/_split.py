@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._typing import Floats, Mask, Matrix
+from .._typing import Floats, Ints, Mask, Matrix
 from ._split_sums import Entries, Places, add_dense_products, add_thin_forms, add_thin_products
 
 _FEW_DENSE = 16  # columns: BLAS is slow on so few long ones
@@ -33,11 +33,15 @@ class SplitColumns:
 
     @cached_property
     def _parts(self) -> tuple[Floats, Places, Entries]:
-        return self.dense, self._dense_places, _by_row(self.thin, self._thin_places)
+        return self.dense, self._dense_places, _by_row(self._thin_by_row, self._thin_places)
 
     @cached_property
     def squares(self) -> "SplitColumns":
         return SplitColumns(self.dense**2, self.thin.power(2), self.is_thin)
+
+    @cached_property
+    def _thin_by_row(self) -> Matrix:
+        return self.thin.tocsc()
 
     @cached_property
     def _transposed(self) -> Matrix:
@@ -47,10 +51,7 @@ class SplitColumns:
         return SplitColumns(np.abs(self.dense), abs(self.thin), self.is_thin)
 
     def __matmul__(self, by_row: Floats) -> Floats:
-        total = np.empty((self.shape[0], *by_row.shape[1:]))
-        total[self._dense_places] = self.dense @ by_row
-        total[self._thin_places] = self.thin @ by_row
-        return total
+        return self._joined(self.dense @ by_row, self.thin @ by_row)
 
     def __rmatmul__(self, coef: Floats) -> Floats:
         total = np.dot(coef[..., self._dense_places], self.dense)
@@ -58,9 +59,10 @@ class SplitColumns:
         return total
 
     def toarray(self) -> Floats:
-        values = np.empty(self.shape)
-        values[self._dense_places], values[self._thin_places] = self.dense, self.thin.toarray()
-        return values
+        return self._joined(self.dense, self.thin.toarray())
+
+    def at_rows(self, rows: Ints) -> Floats:
+        return self._joined(self.dense[:, rows], self._thin_by_row[:, rows].toarray())
 
     def products(self, weight: Floats) -> Floats:
         half, places = np.zeros((self.shape[0],) * 2), self._dense_places
@@ -77,6 +79,11 @@ class SplitColumns:
         add_thin_forms(*self._parts, np.ascontiguousarray(matrix), total)
         return total
 
+    def _joined(self, dense: Floats, thin: Floats) -> Floats:
+        values = np.empty((self.shape[0], *dense.shape[1:]))
+        values[self._dense_places], values[self._thin_places] = dense, thin
+        return values
+
 
 def _by_row(columns: Matrix, places: Places) -> Entries:
     by_row = columns.tocsc()
@@ -85,6 +92,10 @@ def _by_row(columns: Matrix, places: Places) -> Entries:
 
 def as_array(columns: Matrix) -> Floats:
     return columns.toarray() if isinstance(columns, SplitColumns) else columns
+
+
+def at_rows(columns: Matrix, rows: Ints) -> Floats:
+    return columns.at_rows(rows) if isinstance(columns, SplitColumns) else columns[:, rows]
 
 
 def weighted_products(columns: Matrix, weight: Floats) -> Floats:

@@ -1,16 +1,20 @@
 """The limit of a separated fit, from cross-products: far cheaper than factorising the rows."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
 from .._families._loss import Expansion
-from .._tolerances import FLAT, NEGLIGIBLE, RUNAWAY_DRIFT
-from .._typing import Floats, Matrix
-from ._newton import Limit, Step
+from .._tolerances import CERTIFIED_GAP, FLAT, NEGLIGIBLE, RUNAWAY_DRIFT
+from .._typing import Floats, Ints, Matrix
+from ._fits import Outcome
+from ._newton import Hessian, Limit, Solution, Step, plain_root
 
 _LEAST_PIVOT = 1e-10  # of a coefficient's curvature; with less it is flat, if the rows agree
 _N_PROBES = 4
+_PINNED = 1e100  # a curvature that holds its coefficient at 0
 
 
 def glance_at_limit(columns: Matrix, expansion: Expansion, shift: Floats) -> Limit | None:
@@ -46,6 +50,35 @@ def glance_at_limit(columns: Matrix, expansion: Expansion, shift: Floats) -> Lim
     return Limit(left_out + 2 * gain + slope, step, flat)
 
 
+def finite_part(solution: Solution) -> Solution | None:
+    """Return a separated fit as a converged one without its runaways, if it can bound entries.
+
+    The runaways can only add deviance, so a bound without them holds with them.
+    """
+    columns, expansion = solution.hessian.columns, solution.expansion
+    if solution.outcome != Outcome.SEPARATED or solution.hessian.to_original is not None:
+        return None
+    shift = solution.hessian.step_for(expansion.score).shift
+    limit = glance_at_limit(columns, expansion, shift)
+    if limit is None or not limit.gap <= CERTIFIED_GAP * solution.deviance:
+        return None
+    rest, _ = expansion.without_runaways(shift)
+    matrix = rest.hessian(columns)
+    free = _SingularHessian(matrix).free
+    matrix[free, free] = _PINNED
+    if (root := plain_root(matrix)) is None:
+        return None
+    return replace(
+        solution,
+        outcome=Outcome.CONVERGED,
+        deviance=solution.deviance - limit.gap,
+        expansion=rest,
+        hessian=Hessian(columns, None, root, True),
+        step=limit.step,
+        drift=float(rest.drift(limit.step.shift)),
+    )
+
+
 class _SingularHessian:
     """A Cholesky factor with pivoting. The coefficients that are left without a pivot are free."""
 
@@ -55,6 +88,7 @@ class _SingularHessian:
         root, order, rank, _ = lapack.dpstrf(matrix / scale / scale[:, None], tol=_LEAST_PIVOT)
         root = np.triu(root[:rank]) * scale[order - 1]
         self._root, self._kept, free = root[:, :rank], order[:rank] - 1, order[rank:] - 1
+        self.free: Ints = free
         flat = np.eye(len(matrix))[free]
         if rank:
             flat[:, self._kept] = -linalg.solve_triangular(self._root, root[:, rank:]).T

@@ -14,11 +14,13 @@ from .._tolerances import CERTIFIED_GAP, FLAT, TRUSTED_SHARE
 from .._typing import Floats, Ints, Mask
 from ._fit import Fit, Start, bound_deviance
 from ._fits import Coefficients, Fits, Outcome
+from ._flats import finite_part
 from ._least_squares import LeastSquares
 from ._model import Outlook, Trial, Uncertainty, toggled
 from ._move_bounds import bound_entries, bound_exits, bound_joint_entry
 from ._newton import Hessian, Solution
 from ._screen import Screen
+from ._thin_bounds import bound_thin_entry
 from ._updates import MANY_COLUMNS
 
 _BLOCK_VALUES = 2**17  # so that a batch of shifts stays in the cache
@@ -261,29 +263,43 @@ class GeneralisedLinear:
         if solution.outcome == Outcome.FAILED:
             return np.zeros(len(moves))
         change = np.where(batch.cannot_gain, 0, -np.inf)
-        if solution.bounds_moves:
-            # Whatever is NaN or overflows bounds nothing, and fmax passes over it.
-            with np.errstate(all="ignore"):
-                for block in self._blocks(batch.is_regular & leaving, self._widths[moves]):
-                    columns, starts = self._members(moves[block])
-                    places = self.fit.columns.searchsorted(columns) + self.design.has_intercept
-                    change[block] = np.fmax(
-                        bound_exits(solution, places, starts) * TRUSTED_SHARE, 0
-                    )
-                entering = batch.is_regular & ~leaving
-                for i in (entering & (self._widths[moves] >= FEWEST_THIN)).nonzero()[0]:
-                    if (gain := self._bound_factor(solution, moves[[i]])) is not None:
-                        change[i], entering[i] = -gain / TRUSTED_SHARE, False
-                for block in self._blocks(entering, self._widths[moves]):
-                    columns, starts = self._members(moves[block])
-                    gains = bound_entries(solution, self.design.columns.block(columns), starts)
-                    change[block] = np.fmax(-gains / TRUSTED_SHARE, -np.inf)
+        # Whatever is NaN or overflows bounds nothing, and fmax passes over it.
+        with np.errstate(all="ignore"):
+            exiting = batch.is_regular & leaving & solution.bounds_moves
+            for block in self._blocks(exiting, self._widths[moves]):
+                columns, starts = self._members(moves[block])
+                places = self.fit.columns.searchsorted(columns) + self.design.has_intercept
+                change[block] = np.fmax(bound_exits(solution, places, starts) * TRUSTED_SHARE, 0)
+            entering = batch.is_regular & ~leaving
+            if entering.any() and (finite := finite_part(solution) or solution).bounds_moves:
+                gains = self._bound_entries(finite, moves[entering]) / TRUSTED_SHARE
+                change[entering] = np.fmax(finite.deviance - solution.deviance - gains, -np.inf)
         return np.maximum(solution.deviance * (1 - CERTIFIED_GAP) + change, 0)
 
-    def _bound_factor(self, solution: Solution, move: Ints) -> float | None:
+    def _bound_entries(self, solution: Solution, moves: Ints) -> Floats:
+        """Return the most that each could gain, by the route that suits its columns."""
+        gains, widths = np.empty(len(moves)), self._widths[moves]
+        is_left = np.ones(len(moves), dtype=bool)
+        members, starts = self._members(moves)
+        is_rare = (widths == 1) & self.design.columns.are_rare(members[starts[:-1]])
+        for i in (is_rare | (widths >= FEWEST_THIN)).nonzero()[0]:
+            beat()
+            own = members[starts[i] : starts[i + 1]]
+            gain = (
+                bound_thin_entry(solution, *self.design.columns.entries(own[0]))
+                if is_rare[i]
+                else self._bound_factor(solution, own)
+            )
+            if gain is not None:
+                gains[i], is_left[i] = gain, False
+        for block in self._blocks(is_left, widths):
+            columns, starts = self._members(moves[block])
+            gains[block] = bound_entries(solution, self.design.columns.block(columns), starts)
+        return gains
+
+    def _bound_factor(self, solution: Solution, members: Ints) -> float | None:
         """Return the most that an entry could gain, or None if its columns are better dense."""
-        beat()
-        columns, joint = self.design.columns, np.append(self.fit.columns, self._members(move)[0])
+        columns, joint = self.design.columns, np.append(self.fit.columns, members)
         if not columns.should_split(joint, is_compiled=False):
             return None
         return bound_joint_entry(solution, columns.compact(joint, is_compiled=False))

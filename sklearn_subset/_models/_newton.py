@@ -127,6 +127,9 @@ class Point(NamedTuple):
         eta = self.eta + length * step.shift
         return Point(self.coef + length * step.coef, eta, loss.deviance(eta))
 
+    def is_no_worse_than(self, other: "Point") -> bool:
+        return self.deviance <= other.deviance * (1 + 8 * EPS)
+
     def least_gain(self, floor: float) -> float:
         """Return the fall in deviance below which a step is not worth taking."""
         return NEWTON_PRECISION * self.deviance + 0.01 * floor
@@ -177,9 +180,9 @@ def _iterate(
                 step = limit.step
                 break
             if limit.step.gain > enough:  # a few extreme rows were hiding this way down
-                point = search_line(loss, point, limit.step, 1.0) or point
+                point = _search_line(loss, point, limit.step, 1.0) or point
         if point.deviance >= at.deviance - enough:
-            moved = search_line(loss, at, step, drift)
+            moved = _search_line(loss, at, step, drift)
             if moved is None:
                 break
             point = moved
@@ -242,13 +245,12 @@ def _is_rounding(columns: Matrix, expansion: Expansion, step: Step, allowed: flo
     return bool(error > allowed)
 
 
-def search_line(
-    loss: Loss, point: Point, step: Step, drift: float, length: float = 1.0
-) -> Point | None:
+def _search_line(loss: Loss, point: Point, step: Step, drift: float) -> Point | None:
     """Shorten a step until it helps. Where there is hardly any curvature it is vastly too long."""
+    length = 1.0
     for _ in range(_MAX_HALVINGS):
         moved = point.moved(loss, step, length)
-        if moved.deviance <= point.deviance * (1 + 8 * EPS):
+        if moved.is_no_worse_than(point):
             return moved
         length = length / 2 if length * drift <= 2 * _LONGEST_DRIFT else _LONGEST_DRIFT / drift
     return None

@@ -12,18 +12,9 @@ from .._tolerances import EPS, RUNAWAY_DRIFT, SETTLED_DRIFT
 from .._typing import Floats, Matrix
 from ._fits import Outcome
 from ._flats import glance_at_limit
-from ._newton import (
-    Hessian,
-    Point,
-    Solution,
-    Step,
-    factorise,
-    plain_root,
-    polish,
-    search_line,
-)
+from ._newton import Hessian, Point, Solution, Step, factorise, plain_root, polish
 
-_MAX_STEPS = 100
+_MAX_STEPS, _MAX_HALVINGS = 200, 30
 _MAX_LOOKS = 4  # at fits whose steps gain nothing
 _RIDGE = 1e-14  # of the Hessian's diagonal: just over its rounding
 _FIRST_DRIFT = 8.0  # a longer step throws rare levels so far that it takes many to bring them back
@@ -45,12 +36,16 @@ def rush(columns: Matrix, loss: Loss, floor: float, coef: Floats) -> Solution:
                 if solution := _certify(point, expansion, hessian, step, drift, floor):
                     return solution
                 n_looks += 1
-            moved = search_line(loss, point, step, drift, longest / max(drift, longest))
+            moved, length = _shorten(loss, point, step, longest / max(drift, longest))
             if moved is None or n_looks >= _MAX_LOOKS:
                 break
             if point.deviance - moved.deviance > _RUNAWAY_FALL * step.gain:
                 moved = _stride(loss, point, step, moved, point.least_gain(floor))
-            point, longest = moved, 2 * longest
+            # The next step may go further than this one if it was cut, or else than any before.
+            point, longest = (
+                moved,
+                max(2 * (length * drift if length < 1 else longest), _FIRST_DRIFT),
+            )
     return polish(columns, loss, floor, point.coef)
 
 
@@ -75,6 +70,16 @@ def _certify(
         return None
     flat = limit.flat_directions
     return Solution(Outcome.SEPARATED, *point, expansion, hessian, limit.step, drift, flat)
+
+
+def _shorten(loss: Loss, point: Point, step: Step, length: float) -> tuple[Point | None, float]:
+    """Halve a step until it helps. Return where it leads, and its length."""
+    for _ in range(_MAX_HALVINGS):
+        moved = point.moved(loss, step, length)
+        if moved.is_no_worse_than(point):
+            return moved, length
+        length /= 2
+    return None, 0.0
 
 
 def _stride(loss: Loss, point: Point, step: Step, best: Point, least_gain: float) -> Point:

@@ -10,12 +10,13 @@ from .._data._reduction import Scaling
 from .._data._rows import Rows
 from .._data._tables import densify
 from .._families._split import SplitColumns
-from .._typing import Floats, Ints, Matrix
+from .._typing import Floats, Ints, Mask, Matrix
 
 _SMALL_TABLE = 2**16  # values: a sparse table this small is far quicker dense
 _BLOCK_ROWS = 128  # transposing so few at a time stays in the cache
-_THIN_SHARE = 0.3  # of a column's values, which are not 0
+_THIN_SHARE, _RARE_SHARE = 0.3, 0.1  # of a column's values, which are not 0
 FEWEST_THIN = 8
+_MANY_ROWS = 5000
 _SPLIT_COST = 150_000  # nanoseconds that each Newton step takes to set up, if it is not compiled
 
 
@@ -71,6 +72,16 @@ class Columns:
     def has_thin(self, columns: Ints) -> bool:
         """Whether any of some columns is mostly 0, as a rare level's is."""
         return bool((self._shares[columns] < _THIN_SHARE).any())
+
+    def are_rare(self, columns: Ints) -> Mask:
+        """Mark the columns whose own rows are far quicker to pass over than all are."""
+        return (self._shares[columns] < _RARE_SHARE) & (self.values.shape[1] >= _MANY_ROWS)
+
+    def entries(self, column: int) -> tuple[Ints, Floats]:
+        """Return the rows where a thin column is not 0, and its values there."""
+        thin = self._thin_values
+        span = slice(*thin.indptr[column : column + 2])
+        return thin.indices[span], thin.data[span]
 
     def should_split(self, columns: Ints, is_compiled: bool) -> bool:
         """Compare the rough nanoseconds for each row of a step. Dense ones may be compiled."""
