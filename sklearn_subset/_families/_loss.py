@@ -107,6 +107,7 @@ class Loss(ABC):
 
     # Whether `dispersion` may find that the spread is not what the family assumes.
     may_be_overdispersed = False
+    is_convex = True  # if not, it has `sections`
     relative_cost = 1  # of a move and its bounds, for each linear predictor
 
     def __init__(self, observations: Observations) -> None:

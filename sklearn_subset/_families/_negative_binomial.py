@@ -80,6 +80,7 @@ class NegativeBinomial(Poisson):
 class ProfileLoss(Loss):
     """The deviance at the theta that is best for each linear predictor."""
 
+    is_convex = False
     relative_cost = 6
 
     def __init__(self, observations: Observations) -> None:

@@ -34,7 +34,7 @@ class Fit:
         """Start from the linear predictor `guess`, or from the coefficients of a fit `near`."""
         self.design = design
         self.columns = columns  # the independent ones
-        matrix, intercept, loss = self.matrix, design.null_intercept, design.loss
+        matrix, intercept, loss = self._make_matrix(), design.null_intercept, design.loss
         self._null = np.zeros((*intercept.shape, matrix.shape[0]))
         self._null[..., : int(design.has_intercept)] = intercept[..., None]
         is_compiled = loss.canonical is not None and isinstance(matrix, np.ndarray) and matrix.size
@@ -54,7 +54,7 @@ class Fit:
         if near is None:
             return self._null
         can_lose = is_compiled and near.is_finite
-        if not (can_lose or np.isin(near.columns, self.columns).all()):
+        if not (can_lose or set(near.columns.tolist()) <= set(self.columns.tolist())):
             return self._null
         return _by_column(self.design, near)[..., _places(self.design, self.columns)]
 
@@ -68,6 +68,10 @@ class Fit:
 
     @property
     def matrix(self) -> Matrix:
+        hessian = self.solution.hessian
+        return hessian.columns if hessian.to_original is None else self._make_matrix()
+
+    def _make_matrix(self) -> Matrix:
         return self.design.columns.compact(self.columns, self.design.loss.canonical is not None)
 
     def refit(self, loss: Loss) -> Solution:
@@ -80,6 +84,13 @@ class Fit:
         """Roughly how much memory it holds."""
         solution = self.solution
         return 4 * solution.eta.size + solution.hessian.columns.size + solution.coef.size**2 + 1000
+
+    @property
+    def work(self) -> int:
+        """Roughly how many nanoseconds it took."""
+        solution = self.solution
+        slowness = 1 if solution.outcome == Outcome.CONVERGED else 5
+        return slowness * solution.eta.size * (200 + 3 * len(self.columns))
 
     @cached_property
     def outcome(self) -> Outcome:

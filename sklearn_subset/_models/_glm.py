@@ -52,6 +52,7 @@ class GeneralisedLinear:
         self._cache: dict[bytes, Fit] = {}
         self._cached_values = 0
         self.has_failed = False
+        self.work_of_fits = 0  # so far, in rough nanoseconds
         self.move_to(design.terms.forced)
 
     @property
@@ -205,6 +206,7 @@ class GeneralisedLinear:
             near = self._starts.pop(columns.tobytes(), self._near)
             fit = Fit(self.design, columns, self._guess, near)
             self._cached_values += fit.n_values
+            self.work_of_fits += fit.work
             self.has_failed |= fit.solution.outcome == Outcome.FAILED
         self._cache[key] = fit
         while self._cached_values > _CACHED_VALUES and len(self._cache) > 2:
@@ -271,25 +273,23 @@ class GeneralisedLinear:
                 places = self.fit.columns.searchsorted(columns) + self.design.has_intercept
                 change[block] = np.fmax(bound_exits(solution, places, starts) * TRUSTED_SHARE, 0)
             entering = batch.is_regular & ~leaving
-            if entering.any() and (finite := finite_part(solution) or solution).bounds_moves:
+            finite = self._for_entries(solution) if entering.any() else None
+            if finite is not None:
                 gains = self._bound_entries(finite, moves[entering]) / TRUSTED_SHARE
                 change[entering] = np.fmax(finite.deviance - solution.deviance - gains, -np.inf)
         return np.maximum(solution.deviance * (1 - CERTIFIED_GAP) + change, 0)
+
+    def _for_entries(self, solution: Solution) -> Solution | None:
+        """Return the fit, or the part of it, from which entries can be bounded."""
+        if solution.bounds_moves:
+            return solution
+        return finite_part(solution) if self.design.loss.is_convex else None
 
     def _bound_entries(self, solution: Solution, moves: Ints) -> Floats:
         """Return the most that each could gain, by the route that suits its columns."""
         gains, widths = np.empty(len(moves)), self._widths[moves]
         is_left = np.ones(len(moves), dtype=bool)
-        members, starts = self._members(moves)
-        is_rare = (widths == 1) & self.design.columns.are_rare(members[starts[:-1]])
-        for i in (is_rare | (widths >= FEWEST_THIN)).nonzero()[0]:
-            beat()
-            own = members[starts[i] : starts[i + 1]]
-            gain = (
-                bound_thin_entry(solution, *self.design.columns.entries(own[0]))
-                if is_rare[i]
-                else self._bound_factor(solution, own)
-            )
+        for i, gain in self._bound_thin_entries(solution, moves):
             if gain is not None:
                 gains[i], is_left[i] = gain, False
         for block in self._blocks(is_left, widths):
@@ -297,12 +297,22 @@ class GeneralisedLinear:
             gains[block] = bound_entries(solution, self.design.columns.block(columns), starts)
         return gains
 
-    def _bound_factor(self, solution: Solution, members: Ints) -> float | None:
-        """Return the most that an entry could gain, or None if its columns are better dense."""
-        columns, joint = self.design.columns, np.append(self.fit.columns, members)
-        if not columns.should_split(joint, is_compiled=False):
-            return None
-        return bound_joint_entry(solution, columns.compact(joint, is_compiled=False))
+    def _bound_thin_entries(
+        self, solution: Solution, moves: Ints
+    ) -> Iterator[tuple[int, float | None]]:
+        """Yield the places of rare columns and of factors, with the most that each could gain."""
+        columns, widths = self.design.columns, self._widths[moves]
+        if not columns.any_are_thin:
+            return
+        members, starts = self._members(moves)
+        for i in ((widths == 1) & columns.are_rare(members[starts[:-1]])).nonzero()[0]:
+            beat()
+            yield int(i), bound_thin_entry(solution, *columns.entries(members[starts[i]]))
+        for i in (widths >= FEWEST_THIN).nonzero()[0]:
+            beat()
+            joint = np.append(self.fit.columns, members[starts[i] : starts[i + 1]])
+            if columns.should_split(joint, is_compiled=False):
+                yield int(i), bound_joint_entry(solution, columns.compact(joint, is_compiled=False))
 
 
 def _moved_by(directions: Floats, to_user: Floats) -> Mask:

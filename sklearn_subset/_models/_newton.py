@@ -160,7 +160,7 @@ def _iterate(
         drift = float(expansion.drift(step.shift))
         enough = point.least_gain(floor)
         allowed = max(enough, _MAX_ROUNDING_SHARE * min(step.gain, point.deviance))
-        if drift > RUNAWAY_DRIFT and _is_rounding(columns, expansion, step, allowed):
+        if drift > RUNAWAY_DRIFT and is_rounding(columns, expansion, step.coef, allowed):
             hessian = hessian.damped(expansion, loss.weight)
             step = hessian.step_for(expansion.score)
             drift = float(expansion.drift(step.shift))
@@ -233,12 +233,12 @@ def _start(columns: Matrix, loss: Loss, guess: Floats, null: Floats) -> tuple[Po
     return min(points, key=lambda point: point.deviance), hessian
 
 
-def _is_rounding(columns: Matrix, expansion: Expansion, step: Step, allowed: float) -> bool:
+def is_rounding(columns: Matrix, expansion: Expansion, coef: Floats, allowed: float) -> bool:
     """Whether a step is so long that it would leave the columns' span, and fit their rounding.
 
     That happens along a direction that only rows with next to no curvature can feel.
     """
-    lengths = np.abs(step.coef)
+    lengths = np.abs(coef)
     if not lengths.max(initial=0) > _LONG_STEP:
         return False
     error = EPS * np.vdot(lengths @ abs(columns), np.abs(expansion.score))

@@ -4,15 +4,17 @@ It keeps to the columns as they are, since another basis would fill in the thin 
 certificates are those of `_newton.py`, which takes over any fit that they do not pass.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._families._loss import Expansion, Loss
 from .._heartbeat import beat
-from .._tolerances import EPS, RUNAWAY_DRIFT, SETTLED_DRIFT
+from .._tolerances import CERTIFIED_GAP, EPS, RUNAWAY_DRIFT, SETTLED_DRIFT
 from .._typing import Floats, Matrix
 from ._fits import Outcome
 from ._flats import glance_at_limit
-from ._newton import Hessian, Point, Solution, Step, factorise, plain_root, polish
+from ._newton import Hessian, Point, Solution, Step, factorise, is_rounding, plain_root, polish
 
 _MAX_STEPS, _MAX_HALVINGS = 200, 30
 _MAX_LOOKS = 4  # at fits whose steps gain nothing
@@ -25,28 +27,36 @@ _STRIDES = (3.0, 9.0, 27.0)
 def rush(columns: Matrix, loss: Loss, floor: float, coef: Floats) -> Solution:
     """Minimise the deviance, starting from some coefficients."""
     with np.errstate(all="ignore"):  # a step that overflows is halved, and a NaN fails the fit
-        point, n_looks, longest = Point.at(columns, loss, coef), 0, _FIRST_DRIFT
-        for _ in range(_MAX_STEPS):
-            beat()
-            expansion = loss.expand(point.eta)
-            hessian = _steering(expansion, columns)
-            step = hessian.step_for(expansion.score)
-            drift = float(expansion.drift(step.shift))
-            if step.gain <= point.least_gain(floor):
-                if solution := _certify(point, expansion, hessian, step, drift, floor):
-                    return solution
-                n_looks += 1
-            moved, length = _shorten(loss, point, step, longest / max(drift, longest))
-            if moved is None or n_looks >= _MAX_LOOKS:
-                break
-            if point.deviance - moved.deviance > _RUNAWAY_FALL * step.gain:
-                moved = _stride(loss, point, step, moved, point.least_gain(floor))
-            # The next step may go further than this one if it was cut, or else than any before.
-            point, longest = (
-                moved,
-                max(2 * (length * drift if length < 1 else longest), _FIRST_DRIFT),
-            )
-    return polish(columns, loss, floor, point.coef)
+        end = _approach(columns, loss, floor, Point.at(columns, loss, coef))
+        solution = end if isinstance(end, Solution) else polish(columns, loss, floor, end.coef)
+        # Runaway coefficients grow from one start to the next, and may come to fit their rounding.
+        allowed = CERTIFIED_GAP / 10 * solution.deviance + floor
+        if is_rounding(columns, solution.expansion, solution.coef, allowed):
+            return replace(solution, outcome=Outcome.FAILED)
+    return solution
+
+
+def _approach(columns: Matrix, loss: Loss, floor: float, point: Point) -> Solution | Point:
+    """Return a certified fit, or else the best point that was reached."""
+    n_looks, longest = 0, _FIRST_DRIFT
+    for _ in range(_MAX_STEPS):
+        beat()
+        expansion = loss.expand(point.eta)
+        hessian = _steering(expansion, columns)
+        step = hessian.step_for(expansion.score)
+        drift = float(expansion.drift(step.shift))
+        if step.gain <= point.least_gain(floor):
+            if solution := _certify(point, expansion, hessian, step, drift, floor):
+                return solution
+            n_looks += 1
+        moved, length = _shorten(loss, point, step, longest / max(drift, longest))
+        if moved is None or n_looks >= _MAX_LOOKS:
+            break
+        if point.deviance - moved.deviance > _RUNAWAY_FALL * step.gain:
+            moved = _stride(loss, point, step, moved, point.least_gain(floor))
+        point = moved
+        longest = 2 * longest if length == 1 else max(2 * length * drift, _FIRST_DRIFT)
+    return point
 
 
 def _steering(expansion: Expansion, columns: Matrix) -> Hessian:

@@ -17,7 +17,8 @@ _BLOCK_ROWS = 128  # transposing so few at a time stays in the cache
 _THIN_SHARE, _RARE_SHARE = 0.3, 0.1  # of a column's values, which are not 0
 FEWEST_THIN = 8
 _MANY_ROWS = 5000
-_SPLIT_COST = 150_000  # nanoseconds that each Newton step takes to set up, if it is not compiled
+# Nanoseconds that a Newton step takes: for sparse products, and for not being compiled.
+_SPLIT_COST, _PYTHON_COST, _PYTHON_ROW_COST = 50_000, 100_000, 30
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,16 @@ class Columns:
         if not self.should_split(columns, is_compiled):
             return self.matrix(columns)
         is_thin = self._shares[columns] < _THIN_SHARE
-        dense, thin = self.matrix(columns[~is_thin]), self._thin_values[columns[is_thin]]
+        dense, thin = self.matrix(columns[~is_thin]), self._sparse_block(columns[is_thin])
         return SplitColumns(dense, thin, np.pad(is_thin, (int(self.has_intercept), 0)))
 
     def has_thin(self, columns: Ints) -> bool:
         """Whether any of some columns is mostly 0, as a rare level's is."""
-        return bool((self._shares[columns] < _THIN_SHARE).any())
+        return self.any_are_thin and bool((self._shares[columns] < _THIN_SHARE).any())
+
+    @cached_property
+    def any_are_thin(self) -> bool:
+        return bool((self._shares < _THIN_SHARE).any())
 
     def are_rare(self, columns: Ints) -> Mask:
         """Mark the columns whose own rows are far quicker to pass over than all are."""
@@ -79,20 +84,23 @@ class Columns:
 
     def entries(self, column: int) -> tuple[Ints, Floats]:
         """Return the rows where a thin column is not 0, and its values there."""
-        thin = self._thin_values
-        span = slice(*thin.indptr[column : column + 2])
-        return thin.indices[span], thin.data[span]
+        if sparse.issparse(self.values):
+            span = slice(*self.values.indptr[column : column + 2])
+            return self.values.indices[span], self.values.data[span]
+        rows = np.flatnonzero(self.values[column] != 0)
+        return rows, self.values[column, rows]
 
     def should_split(self, columns: Ints, is_compiled: bool) -> bool:
         """Compare the rough nanoseconds for each row of a step. Dense ones may be compiled."""
-        if len(columns) < FEWEST_THIN:
+        if len(columns) < FEWEST_THIN or not self.any_are_thin:
             return False
         shares = self._shares[columns]
         thin = shares[shares < _THIN_SHARE]
         n_dense, n_entries = len(columns) - len(thin), thin.sum()
         saved = (len(columns) * (len(columns) + 25) - n_dense * (n_dense + 25)) / 20
         cost = n_entries * (n_entries / 2 + n_dense + 5)
-        cost += _SPLIT_COST / self.values.shape[1] + 30 if is_compiled else 0
+        cost += _SPLIT_COST / self.values.shape[1]
+        cost += _PYTHON_COST / self.values.shape[1] + _PYTHON_ROW_COST if is_compiled else 0
         return len(thin) >= FEWEST_THIN and bool(saved > cost)
 
     @cached_property
@@ -100,19 +108,16 @@ class Columns:
         """The share of each column's values that are not 0."""
         if sparse.issparse(self.values):
             return np.diff(self.values.indptr) / self.values.shape[1]
-        return np.array([np.count_nonzero(column) for column in self.values]) / self.values.shape[1]
+        n_rows = self.values.shape[1]
+        return np.array([np.count_nonzero(column != 0) / n_rows for column in self.values])
 
-    @cached_property
-    def _thin_values(self) -> Matrix:
-        """`values` as a sparse matrix, in which only the thin columns need be filled in."""
+    def _sparse_block(self, columns: Ints) -> Matrix:
         if sparse.issparse(self.values):
-            return self.values
-        is_thin = self._shares < _THIN_SHARE
-        places = [np.flatnonzero(self.values[column]) for column in is_thin.nonzero()[0]]
-        counts = np.zeros(len(is_thin), dtype=np.int64)
-        counts[is_thin] = list(map(len, places))
-        rows, columns = np.concatenate(places), np.arange(len(counts)).repeat(counts)
-        return sparse.csr_array((self.values[columns, rows], (columns, rows)), self.values.shape)
+            return self.values[columns]
+        rows, values = zip(*map(self.entries, columns), strict=True)
+        starts = np.cumsum([0, *map(len, rows)])
+        parts = np.concatenate(values), np.concatenate(rows), starts
+        return sparse.csr_array(parts, shape=(len(columns), self.values.shape[1]))
 
     def to_user_units(self, columns: Ints) -> Floats:
         """Return the linear map from the coefficients of `matrix` to the user's."""
