@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._criteria._criterion import Criterion
+from ..._models._glm import GeneralisedLinear
 from ..._models._model import Model
 from ..._models._updates import MANY_COLUMNS
 from ._judges import OPTIMISM
@@ -16,6 +17,8 @@ _WORK_PER_FIT = 5  # for each row and pair of columns, with the steps that separ
 # Cross-validation may keep far more terms than "auto" does, if many matter a little.
 CRITERION_REACH, CV_REACH = 1.5, 4.0
 _COEFS_PER_DOUBLING = 30  # of the cost of a move that needs fits
+# Where bounds are weak, as under separation, every move fits nearly every candidate.
+_DEAR_MOVE, _FEW_SPARE_MOVES = ORDINARY_WORK // 10, 5
 
 
 @dataclass
@@ -30,19 +33,31 @@ class Lookout:
 
     def __post_init__(self) -> None:
         self._work = 0.0
+        self._work_of_fits: int | None = None
         self._seen: list[tuple[float, int, int]] = []
 
     def is_past_hope(self, model: Model, n_moves: int) -> bool:
         """Note the model that some more moves have led to, and return whether to stop."""
         growth = 0 if model.has_updates else model.n_coefs / _COEFS_PER_DOUBLING
-        self._work += n_moves * model.work_per_move * (1 + growth)
+        work_of_fits = self._new_work_of_fits(model)
+        self._work += max(n_moves * model.work_per_move * (1 + growth), work_of_fits)
         size = int(np.count_nonzero(model.terms))
         self._seen.append((model.deviance, model.n_coefs, size))
         if size < self.least_size:
             return False
         if self._work >= self.least_work:
-            return size >= self.reach * self._best()[0] + self.n_spare_moves
+            n_spare = self.n_spare_moves
+            if work_of_fits >= _DEAR_MOVE:
+                n_spare = min(n_spare, _FEW_SPARE_MOVES)
+            return size >= self.reach * self._best()[0] + n_spare
         return self._are_only_dear_losers_left(model)
+
+    def _new_work_of_fits(self, model: Model) -> int:
+        """Return the work of the fits that were made since the last look."""
+        if not isinstance(model, GeneralisedLinear):
+            return 0
+        before, self._work_of_fits = self._work_of_fits, model.work_of_fits
+        return 0 if before is None else model.work_of_fits - before
 
     def _best(self) -> tuple[int, float]:
         """Return the size and the score of the best model so far."""
