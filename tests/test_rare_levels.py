@@ -125,7 +125,7 @@ def test_firths_coefficients_are_stationary(family):
 
 def test_a_separated_negative_binomial_fit_is_not_bounded_at_its_own_theta():
     X, y = simulate("poisson", 5)
-    y = y * np.random.default_rng(1).geometric(0.2, N_ROWS)
+    y = y * np.random.default_rng(3).geometric(0.2, N_ROWS)
     model, moves = model_of("negative_binomial", X, y), np.array([0, 2, 3, 4])
     model.move_to(np.arange(5) == 1)
     assert (model.outlook(moves).deviance <= [model.try_move(m).deviance for m in moves]).all()

@@ -26,11 +26,8 @@ def bound_thin_entry(solution: Solution, rows: Ints, values: Floats) -> float | 
     if not counts.any():
         return None
     rows, values = rows[counts], values[counts]
-    part, columns, start = (
-        expansion.loss.on_rows(rows),
-        solution.hessian.columns,
-        solution.eta[rows],
-    )
+    part, start = expansion.loss.on_rows(rows), solution.eta[rows]
+    columns = solution.hessian.columns
     eta = _fit_alone(part, start, values)
     before, after = part.expand(start), part.expand(eta)
     old = at_rows(columns, rows)
