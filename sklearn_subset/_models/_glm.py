@@ -7,21 +7,24 @@ from typing import NamedTuple
 import numpy as np
 
 from .._heartbeat import beat
+from .._problem._columns import FEWEST_THIN
 from .._problem._design import Design
 from .._problem._squares import Squares
 from .._tolerances import CERTIFIED_GAP, FLAT, TRUSTED_SHARE
 from .._typing import Floats, Ints, Mask
-from ._fit import Fit, bound_deviance
+from ._fit import Fit, Start, bound_deviance
 from ._fits import Coefficients, Fits, Outcome
+from ._flats import finite_part
 from ._least_squares import LeastSquares
 from ._model import Outlook, Trial, Uncertainty, toggled
-from ._move_bounds import bound_entries, bound_exits
+from ._move_bounds import bound_entries, bound_exits, bound_joint_entry
 from ._newton import Hessian, Solution
 from ._screen import Screen
+from ._thin_bounds import bound_thin_entry
 from ._updates import MANY_COLUMNS
 
 _BLOCK_VALUES = 2**17  # so that a batch of shifts stays in the cache
-_CACHED_VALUES = 2**22
+_CACHED_VALUES, _KEPT_STARTS = 2**22, 2000
 _SHORTLISTED_VALUES, _SHORTEST_LIST = 2_000_000, 100
 _CLEARLY_NEW = 1e-4  # a column's squared residual length
 
@@ -44,10 +47,12 @@ class GeneralisedLinear:
         # Well-conditioned columns need nothing to say which depend on others.
         self._ranks = LeastSquares(squares) if squares.reduced.gram is None else None
         self._guess: Floats = design.loss.offset + design.null_intercept[..., None]
-        self._near: Fit | None = None
+        self._near: Start | None = None
+        self._starts: dict[bytes, Start] = {}  # by columns: what is left of fits that were dropped
         self._cache: dict[bytes, Fit] = {}
         self._cached_values = 0
         self.has_failed = False
+        self.work_of_fits = 0  # so far, in rough nanoseconds
         self.move_to(design.terms.forced)
 
     @property
@@ -71,7 +76,9 @@ class GeneralisedLinear:
         self.terms, self.fit = terms, self._solve(terms)
         self.deviance, self.n_coefs = self.fit.solution.deviance, len(self.fit.columns)
         if self.fit.solution.outcome == Outcome.CONVERGED:
-            self._guess, self._near = self.fit.solution.eta, self.fit
+            self._guess = self.fit.solution.eta
+        if self.is_certified:
+            self._near = self.fit.start
 
     def try_move(self, move: int) -> Trial:
         solution = self._solve(toggled(self.terms, move)).solution
@@ -179,25 +186,40 @@ class GeneralisedLinear:
 
     def _descend(self, moves: Ints) -> Floats:
         """Bound moves that one step says nothing of, by as many compiled steps as each needs."""
-        owners, start = self.design.terms.term_of_column, self.fit.coef_by_column()
+        owners, start = self.design.terms.term_of_column, self.fit.start
         bounds = np.empty(len(moves))
         for i, move in enumerate(moves):
             beat()
             columns = (toggled(self.terms, move)[owners] & self._usable).nonzero()[0]
-            bounds[i] = bound_deviance(self.design, columns, start)
+            if self.design.columns.should_split(columns, is_compiled=True):  # a fit is quicker
+                trial = self.try_move(move)
+                bounds[i] = trial.deviance * (1 - CERTIFIED_GAP) if trial.is_certified else 0.0
+            else:
+                bounds[i] = bound_deviance(self.design, columns, start)
         return bounds
 
     def _solve(self, terms: Mask) -> Fit:
         key = terms.tobytes()
         fit = self._cache.pop(key, None)
         if fit is None:
-            fit = Fit(self.design, self._independent_columns(terms), self._guess, self._near)
+            columns = self._independent_columns(terms)
+            near = self._starts.pop(columns.tobytes(), self._near)
+            fit = Fit(self.design, columns, self._guess, near)
             self._cached_values += fit.n_values
+            self.work_of_fits += fit.work
             self.has_failed |= fit.solution.outcome == Outcome.FAILED
         self._cache[key] = fit
         while self._cached_values > _CACHED_VALUES and len(self._cache) > 2:
-            self._cached_values -= self._cache.pop(next(iter(self._cache))).n_values
+            self._drop_oldest()
         return fit
+
+    def _drop_oldest(self) -> None:
+        fit = self._cache.pop(next(iter(self._cache)))
+        self._cached_values -= fit.n_values
+        if fit.solution.outcome != Outcome.FAILED:
+            self._starts[fit.columns.tobytes()] = fit.start
+        if len(self._starts) > _KEPT_STARTS:
+            del self._starts[next(iter(self._starts))]
 
     def _independent_columns(self, terms: Mask) -> Ints:
         owners = self.design.terms.term_of_column
@@ -243,20 +265,54 @@ class GeneralisedLinear:
         if solution.outcome == Outcome.FAILED:
             return np.zeros(len(moves))
         change = np.where(batch.cannot_gain, 0, -np.inf)
-        if solution.bounds_moves:
-            # Whatever is NaN or overflows bounds nothing, and fmax passes over it.
-            with np.errstate(all="ignore"):
-                for block in self._blocks(batch.is_regular & leaving, self._widths[moves]):
-                    columns, starts = self._members(moves[block])
-                    places = self.fit.columns.searchsorted(columns) + self.design.has_intercept
-                    change[block] = np.fmax(
-                        bound_exits(solution, places, starts) * TRUSTED_SHARE, 0
-                    )
-                for block in self._blocks(batch.is_regular & ~leaving, self._widths[moves]):
-                    columns, starts = self._members(moves[block])
-                    gains = bound_entries(solution, self.design.columns.block(columns), starts)
-                    change[block] = np.fmax(-gains / TRUSTED_SHARE, -np.inf)
+        # Whatever is NaN or overflows bounds nothing, and fmax passes over it.
+        with np.errstate(all="ignore"):
+            exiting = batch.is_regular & leaving & solution.bounds_moves
+            for block in self._blocks(exiting, self._widths[moves]):
+                columns, starts = self._members(moves[block])
+                places = self.fit.columns.searchsorted(columns) + self.design.has_intercept
+                change[block] = np.fmax(bound_exits(solution, places, starts) * TRUSTED_SHARE, 0)
+            entering = batch.is_regular & ~leaving
+            finite = self._for_entries(solution) if entering.any() else None
+            if finite is not None:
+                gains = self._bound_entries(finite, moves[entering]) / TRUSTED_SHARE
+                change[entering] = np.fmax(finite.deviance - solution.deviance - gains, -np.inf)
         return np.maximum(solution.deviance * (1 - CERTIFIED_GAP) + change, 0)
+
+    def _for_entries(self, solution: Solution) -> Solution | None:
+        """Return the fit, or the part of it, from which entries can be bounded."""
+        if solution.bounds_moves:
+            return solution
+        return finite_part(solution) if self.design.loss.is_convex else None
+
+    def _bound_entries(self, solution: Solution, moves: Ints) -> Floats:
+        """Return the most that each could gain, by the route that suits its columns."""
+        gains, widths = np.empty(len(moves)), self._widths[moves]
+        is_left = np.ones(len(moves), dtype=bool)
+        for i, gain in self._bound_thin_entries(solution, moves):
+            if gain is not None:
+                gains[i], is_left[i] = gain, False
+        for block in self._blocks(is_left, widths):
+            columns, starts = self._members(moves[block])
+            gains[block] = bound_entries(solution, self.design.columns.block(columns), starts)
+        return gains
+
+    def _bound_thin_entries(
+        self, solution: Solution, moves: Ints
+    ) -> Iterator[tuple[int, float | None]]:
+        """Yield the places of rare columns and of factors, with the most that each could gain."""
+        columns, widths = self.design.columns, self._widths[moves]
+        if not columns.any_are_thin:
+            return
+        members, starts = self._members(moves)
+        for i in ((widths == 1) & columns.are_rare(members[starts[:-1]])).nonzero()[0]:
+            beat()
+            yield int(i), bound_thin_entry(solution, *columns.entries(members[starts[i]]))
+        for i in (widths >= FEWEST_THIN).nonzero()[0]:
+            beat()
+            joint = np.append(self.fit.columns, members[starts[i] : starts[i + 1]])
+            if columns.should_split(joint, is_compiled=False):
+                yield int(i), bound_joint_entry(solution, columns.compact(joint, is_compiled=False))
 
 
 def _moved_by(directions: Floats, to_user: Floats) -> Mask:
