@@ -16,7 +16,8 @@ from ..._problem._columns import moments, transposed
 from ..._problem._design import Design, LeastSquaresDesign
 from ..._problem._spreads import about_the_mean, inverse_roots
 from ..._typing import Floats, Ints, Mask, Matrix
-from ._descent import Table, gather
+from ._arrays import Table
+from ._passes import gather
 
 _BLOCK_VALUES = 2**18
 _CLEARLY_INDEPENDENT = 1e-6  # a bound on the least eigenvalue of a term's correlations
@@ -149,7 +150,7 @@ class Coordinates:
             dense=np.empty((0, 0)) if is_sparse else np.require(values, requirements=["C", "W"]),
             heights=heights,
             data=np.require(values.data, requirements="W") if is_sparse else np.empty(0),
-            indices=values.indices.astype(np.int64) if is_sparse else no_ints,
+            indices=(values.indices if is_sparse else no_ints).astype(np.uint32),
             indptr=values.indptr.astype(np.int64) if is_sparse else no_ints,
             constant=stored.constant.copy(),
             shift=np.append(stored.shift, -1),

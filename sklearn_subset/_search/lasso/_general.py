@@ -13,7 +13,7 @@ from ..._models._fits import Fits, LassoFits, Outcome
 from ..._problem._design import Design
 from ..._tolerances import LASSO_PRECISION
 from ..._typing import Floats
-from . import _descent as kernel
+from ._arrays import FLOOR
 from ._coordinates import Coordinates
 from ._lasso import Lasso, uncounted
 from ._penalty import Penalty
@@ -95,9 +95,7 @@ class GeneralLasso(Lasso):
         solver = self._first = self._start()
         if self._always_in.any() and separates(solver, self.design):
             return 0.0
-        can_enter = (self._l1 > 0) & (
-            solver.state.strength > 10 * solver.target.scalars[kernel.FLOOR]
-        )
+        can_enter = (self._l1 > 0) & (solver.state.strength > 10 * solver.target.scalars[FLOOR])
         return float(np.max(solver.state.strength[can_enter] / self._l1[can_enter], initial=0))
 
     def _orthonormal(self) -> Coordinates:

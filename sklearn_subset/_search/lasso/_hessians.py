@@ -9,8 +9,8 @@ from ..._families._loss import Expansion
 from ..._families._rowwise import RowExpansion
 from ..._heartbeat import beat
 from ..._typing import Floats, Ints, Matrix
+from ._arrays import OUTSIDE
 from ._coordinates import Coordinates
-from ._descent import OUTSIDE
 from ._turned import TurnedExpansion
 
 MAX_FACTORED = 4000  # coefficients: more are steered by the Hessian's diagonal alone

@@ -11,9 +11,11 @@ from ..._heartbeat import beat
 from ..._jit import without_dispatch
 from ..._problem._design import Design
 from ..._typing import Floats, Ints
-from . import _descent as kernel
+from . import _arrays as arrays
+from ._arrays import Curvature, State, Target
 from ._coordinates import Coordinates
-from ._descent import Curvature, State, Target
+from ._descent import advance
+from ._factor import write_matrix
 from ._hessians import Hessian
 from ._scores import UNKNOWN, Deviances, formula_of
 from ._turned import TurnedLoss
@@ -30,7 +32,7 @@ _LOOK_AHEAD = 24  # the fewest groups in the working set that have yet to enter
 @cache
 def _direct_advance(n_overloads: int) -> Callable[..., int]:
     """Looking the kernel up takes as long as several alphas, so do it once for each compilation."""
-    return without_dispatch(kernel.advance)
+    return without_dispatch(advance)
 
 
 class Solver:
@@ -49,22 +51,22 @@ class Solver:
 
         n_groups, n_columns = len(self.table.reach), len(self.table.shift)
         l1, l2, tolerance = np.zeros((3, n_groups))
-        self.target = Target(l1, l2, tolerance, np.zeros(kernel.N_SCALARS))
+        self.target = Target(l1, l2, tolerance, np.zeros(arrays.N_SCALARS))
         self.state = State(
-            vectors=np.zeros((kernel.N_ROWS, n_columns * self.n_classes)),
-            predictors=np.zeros((kernel.N_PREDICTORS, self.n_classes, self._shape[-1])),
+            vectors=np.zeros((arrays.N_ROWS, n_columns * self.n_classes)),
+            predictors=np.zeros((arrays.N_PREDICTORS, self.n_classes, self._shape[-1])),
             strength=np.zeros(n_groups),
             slack=np.full(n_groups, np.inf),
             is_in=np.zeros(n_groups, dtype=bool),
             surveyed=np.empty(n_groups + 1, dtype=np.int64),
             moving=np.empty(n_groups, dtype=np.int64),
             columns=np.empty(n_columns, dtype=np.int64),
-            counts=np.zeros(kernel.N_COUNTS, dtype=np.int64),
-            sums=np.ones(kernel.N_SUMS),
+            counts=np.zeros(arrays.N_COUNTS, dtype=np.int64),
+            sums=np.ones(arrays.N_SUMS),
         )
-        self.coef = self.state.vectors[kernel.COEF].reshape(n_columns, self.n_classes)
-        self.eta = self.state.predictors[kernel.ETA].reshape(self._shape)
-        self._trial = self.state.predictors[kernel.TRIAL].reshape(self._shape)
+        self.coef = self.state.vectors[arrays.COEF].reshape(n_columns, self.n_classes)
+        self.eta = self.state.predictors[arrays.ETA].reshape(self._shape)
+        self._trial = self.state.predictors[arrays.TRIAL].reshape(self._shape)
         self._score = np.empty(self.state.predictors.shape[1:])
         self._score_view = self._score.reshape(self._shape)
         self.coef[-1] = intercept / self.table.whitening[-1]
@@ -78,7 +80,7 @@ class Solver:
         self.hessian = Hessian(coordinates, self.n_classes)
         self._is_quadratic = family.is_least_squares
         self._n_stalls = 0
-        self._advance = kernel.advance
+        self._advance = advance
         self._formula = formula_of(coordinates.stored.loss, family.is_least_squares)
         self._curvature = self._make_curvature(0)
         own_loss = coordinates.stored.loss
@@ -91,7 +93,7 @@ class Solver:
         sizes = self.typical_pull + self._length(expansion.row_curvature) * (
             not family.is_least_squares
         )
-        self.target.scalars[kernel.FLOOR] = _ROUNDING * sizes
+        self.target.scalars[arrays.FLOOR] = _ROUNDING * sizes
 
     def solve(self, level: float, precision: float, stretch: float | None = None) -> bool:
         """Move to the solution, and return whether it was reached.
@@ -99,25 +101,25 @@ class Solver:
         `stretch` is how far to continue the last move. It is None if the point has been changed.
         """
         scalars = self.target.scalars
-        scalars[kernel.LEVEL], scalars[kernel.PRECISION] = level, precision
-        scalars[kernel.STRETCH] = stretch or 0.0
-        self.state.counts[kernel.PHASE] = kernel.PLACED if stretch is None else kernel.RETARGETED
+        scalars[arrays.LEVEL], scalars[arrays.PRECISION] = level, precision
+        scalars[arrays.STRETCH] = stretch or 0.0
+        self.state.counts[arrays.PHASE] = arrays.PLACED if stretch is None else arrays.RETARGETED
         table, formula, target, state = self.table, self._formula, self.target, self.state
         if stretch is None and formula.kind == UNKNOWN:
             self.loss.score(self.eta, self._score_view)
-        state.counts[kernel.N_STEPS] = 0
-        while state.counts[kernel.N_STEPS] < _MAX_SCORES:
+        state.counts[arrays.N_STEPS] = 0
+        while state.counts[arrays.N_STEPS] < _MAX_SCORES:
             beat()
-            state.counts[kernel.BUDGET] = _WORK_PER_CALL
+            state.counts[arrays.BUDGET] = _WORK_PER_CALL
             status = self._advance(table, formula, target, state, self._curvature, self._score)
-            if status == kernel.NEEDS_SCORE:
+            if status == arrays.NEEDS_SCORE:
                 self.loss.score(self._trial, self._score_view)
-            elif status == kernel.SOLVED:
+            elif status == arrays.SOLVED:
                 self._n_stalls = 0
-                if self._advance is kernel.advance:
-                    self._advance = _direct_advance(len(kernel.advance.overloads))
+                if self._advance is advance:
+                    self._advance = _direct_advance(len(advance.overloads))
                 return True
-            elif status != kernel.PAUSED and not self._refresh(status == kernel.STALLED):
+            elif status != arrays.PAUSED and not self._refresh(status == arrays.STALLED):
                 break
         return False
 
@@ -149,7 +151,7 @@ class Solver:
     @property
     def least_pivot(self) -> float:
         """The least share of a column's curvature that those before it in the factor leave."""
-        curvature, size = self._curvature, self.state.counts[kernel.N_FACTORED]
+        curvature, size = self._curvature, self.state.counts[arrays.N_FACTORED]
         if len(curvature.factor) < size:
             return 0.0
         own = curvature.hessian.diagonal()[curvature.place[curvature.order[:size]]]
@@ -164,12 +166,12 @@ class Solver:
     def _refresh(self, has_stalled: bool) -> bool:
         """Widen the working set, or find a new Hessian. Return False if that cannot help."""
         state, hessian, counts = self.state, self.hessian, self.state.counts
-        surveyed = state.surveyed[: counts[kernel.N_SURVEYED]]
+        surveyed = state.surveyed[: counts[arrays.N_SURVEYED]]
         inside = surveyed[state.is_in[surveyed]]
         self._n_stalls += has_stalled
-        is_slow = has_stalled or counts[kernel.N_STEPS] > _MAX_ROUGH_STEPS
+        is_slow = has_stalled or counts[arrays.N_STEPS] > _MAX_ROUGH_STEPS
         is_too_rough = not hessian.is_precise and (is_slow or self.least_pivot < _LEAST_ROUGH_PIVOT)
-        is_stale = has_stalled or counts[kernel.N_WASTED] > self._curvature.patience / 2
+        is_stale = has_stalled or counts[arrays.N_WASTED] > self._curvature.patience / 2
         if self._n_stalls > _MAX_STALLS or (is_stale and self.is_hopeless()):
             return False
         wanted = self._choose_groups(inside)
@@ -178,10 +180,10 @@ class Solver:
         if is_too_rough or not len(hessian.groups) or (is_stale and not self._is_quadratic):
             hessian.restart(self.loss.expand(self.eta.copy()), wanted)
         else:
-            hessian.add(wanted[hessian.place[self.table.starts[wanted], 0] == kernel.OUTSIDE])
-        counts[kernel.PHASE] = kernel.REFRESHED
+            hessian.add(wanted[hessian.place[self.table.starts[wanted], 0] == arrays.OUTSIDE])
+        counts[arrays.PHASE] = arrays.REFRESHED
         if is_stale or hessian.matrix is not self._curvature.hessian:
-            counts[kernel.N_WASTED], state.sums[kernel.SCALE] = 0, 1
+            counts[arrays.N_WASTED], state.sums[arrays.SCALE] = 0, 1
             while not self._factorise(inside):
                 self._n_stalls += 1
                 if self._n_stalls > _MAX_STALLS:
@@ -213,9 +215,9 @@ class Solver:
             order=np.empty(room, dtype=np.int64),
             is_factored=np.zeros(len(table.reach), dtype=bool),
             across=np.empty((len(table.reach), 2)),
-            vectors=np.empty((kernel.N_VECTORS, room)),
-            memory=np.empty((2, kernel.MEMORY, room)),
-            shares=np.empty((2, kernel.MEMORY)),
+            vectors=np.empty((arrays.N_VECTORS, room)),
+            memory=np.empty((2, arrays.MEMORY, room)),
+            shares=np.empty((2, arrays.MEMORY)),
             damping=(_PRECISE_DAMPING if hessian.is_precise else _ROUGH_DAMPING)
             * 100.0**self._n_stalls,
             usual=hessian.usual,
@@ -226,7 +228,7 @@ class Solver:
         size = len(self.coordinates.columns_of(inside)) * self.n_classes
         curvature = self._curvature = self._make_curvature(size)
         matrix = np.zeros((min(size, len(curvature.factor)), size))
-        kernel.write_matrix(self.table, self.target, self.state, curvature, inside, matrix)
+        write_matrix(self.table, self.target, self.state, curvature, inside, matrix)
         if self.hessian.is_diagonal:
             curvature.factor[: len(matrix), :size] = np.sqrt(matrix)
             return True
