@@ -10,10 +10,13 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 from sklearn.linear_model import LinearRegression, lasso_path
+from sklearn.model_selection import KFold
 
 from sklearn_subset import LassoRefit, _heartbeat, cross_validate_path, lasso_refit_path
-from sklearn_subset._search.lasso import _coordinates, _refits, _search, _solver, _stages
+from sklearn_subset._problem import _columns
+from sklearn_subset._search.lasso import _coordinates, _hessians, _refits, _search, _solver, _stages
 
 from . import data, test_families, test_workers
 from .test_lasso_families import FAMILIES, simulate, worst_violation
@@ -215,3 +218,95 @@ def test_rounding_does_not_grow_along_thousands_of_alphas():
         alphas=path.alphas[-20:], coefs=path.coefs[-20:], intercepts=path.intercepts[-20:]
     )
     assert worst_violation(end, X, y, "gamma", groups, np.ones(12), ones, 0.9) < 1e-6
+
+
+def sparse_counts(family, n, p, seed):
+    """Return counts with a twin, a near twin and an empty column, and a response."""
+    rng = np.random.default_rng(seed)
+    X = rng.poisson(rng.uniform(0.05, 0.5, p), (n, p)).astype(float)
+    X[:, 4], X[:, 5], X[:, 6] = X[:, 0], X[:, 1] * (1 + 1e-3 * rng.standard_normal(n)), 0
+    eta = X[:, 0] - X[:, 1] + X[:, 2] / 2
+    if family == "multinomial":
+        return X, (np.outer(eta, [-1, 0, 1]) + rng.gumbel(size=(n, 3))).argmax(axis=1)
+    if family == "gaussian":
+        return X, eta + rng.standard_normal(n)
+    return X, data.glm_response(family, eta, rng)
+
+
+@pytest.fixture
+def kept_sparse(monkeypatch):
+    """Treat small sparse tables as large ones are."""
+    monkeypatch.setattr(_columns, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(_refits, "_MANY_SPARSE_COLUMNS", 0)
+
+
+@pytest.mark.usefixtures("kept_sparse")
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial"])
+@pytest.mark.parametrize("width", [1, 3])
+def test_sparse_hessians_are_those_of_the_dense_table(monkeypatch, family, width):
+    monkeypatch.setattr(_hessians, "_BLOCK_COLUMNS", 7)
+    add, errors = _hessians.Hessian.add, []
+
+    def checked(self, groups):
+        add(self, groups)
+        rows, mixing = self.coordinates.basis(self.groups)
+        basis, count = (mixing @ rows).toarray(), self.n_classes
+        curvature = self._expansion.curvature.reshape(count, count, -1)
+        expected = np.einsum("abi,ji,ki->ajbk", curvature, basis, basis, optimize=True)
+        errors.append(np.abs(self._blocks[:, : len(basis), :, : len(basis)] - expected).max())
+
+    monkeypatch.setattr(_hessians.Hessian, "add", checked)
+    X, y = sparse_counts(family, 150, 60, 0)
+    groups, copies = np.arange(60) // width, np.arange(150) % 3 + 1
+    options = {"family": family, "gamma": 1, "feature_groups": groups, "sample_weight": copies}
+    path = lasso_refit_path(sparse.csr_array(X), y, alphas=np.geomspace(0.3, 0.02, 5), **options)
+    assert max(errors) < 1e-10
+    assert worst_violation(path, X, y, family, groups, np.ones(60), copies) < 1e-6
+
+
+@pytest.mark.usefixtures("kept_sparse")
+def test_folds_that_keep_their_sparse_rows_score_as_least_squares_does():
+    X, y = sparse_counts("gaussian", 200, 20, 1)
+    X[:, 4] = X[:, 7:].sum(axis=1)  # dependent, but with one solution while some are out
+    alphas, folds = np.geomspace(0.4, 0.08, 5), list(KFold(3).split(X))
+    model = LassoRefit(alphas=alphas, standardize=False, cv=folds).fit(sparse.csr_array(X), y)
+    for i, (train, test) in enumerate(folds):
+        centred = X[train] - X[train].mean(axis=0)
+        coefs = lasso_path(centred, y[train], alphas=alphas, tol=1e-13, max_iter=10**6)[1]
+        for coef, score in zip(coefs.T, model.cv_results_[f"split{i}_test_score"], strict=True):
+            columns = np.column_stack([np.ones(200), X[:, coef != 0]])
+            residuals = y - columns @ np.linalg.lstsq(columns[train], y[train])[0]
+            assert_allclose(score, -np.mean(residuals[test] ** 2))
+
+
+@pytest.mark.usefixtures("kept_sparse")
+def test_extreme_rows_of_a_sparse_refit_are_told_from_separated_ones(monkeypatch):
+    monkeypatch.setattr(_refits, "_MANY_TERMS", 0)
+    monkeypatch.delattr(_refits, "Fit")
+    rng = np.random.default_rng(0)
+    X = rng.poisson(0.5, (600, 8)).astype(float)
+    X[:5, 0] = 15
+    y = rng.logistic(size=600) < 2 * (X[:, 0] - X[:, 1])
+    model = LassoRefit(0.002, family="binomial").fit(sparse.csr_array(X), y)
+    chances = expit(X @ model.coef_.ravel() + model.intercept_)
+    assert model.gamma_ == 0
+    assert chances.max() > 1 - 1e-10
+    assert_allclose((y - chances) @ X[:, model.support_], 0, atol=1e-6)
+
+    X[:, -1] = np.isin(np.arange(600), y.nonzero()[0][-12:])
+    assert model.fit(sparse.csr_array(X), y).gamma_ == 1
+
+
+def test_folds_are_not_scored_while_a_criterion_still_falls(staged, monkeypatch):
+    X, y = problem("gaussian", 500, 200, n_true=50)
+    whole, depths = LassoRefit().fit(X, y), set()
+    search = _search._FoldSearch.__call__
+
+    def noting_depth(self, *arguments):
+        depths.add(len(self.alphas))
+        return search(self, *arguments)
+
+    monkeypatch.setattr(_search._FoldSearch, "__call__", noting_depth)
+    early = staged(LassoRefit(), X, y)
+    assert depths == {len(early.path_)} != {100}
+    assert early.alpha_ == whole.alpha_

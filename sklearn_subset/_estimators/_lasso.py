@@ -13,13 +13,14 @@ from .._inference._diagnosis import check_path
 from .._inference._errors import Errors, estimate_errors
 from .._models import make_model
 from .._path import SubsetPath
-from .._problem._design import Design
+from .._problem._design import Design, Problem
 from .._problem._options import ModelOptions
 from .._problem._reading import read_design
 from .._search._bounds import Sizes
 from .._search._search import Search
 from .._search.lasso._penalty import Penalty
-from .._search.lasso._search import LassoOptions, LassoSearch
+from .._search.lasso._refits import is_large_and_sparse
+from .._search.lasso._search import LassoOptions, LassoSearch, has_dear_square
 from .._typing import Mask, Table
 from .._validation._folds import Validation
 from ._base import NO_ERRORS
@@ -241,6 +242,9 @@ class LassoRefit(SubsetPredictor):
                 "A list for gamma is tuned by cross-validation, so it needs criterion='cv'."
             )
 
+    def _uses_products(self, problem: Problem) -> bool:
+        return not (isinstance(problem, Design) and has_dear_square(problem))
+
     def _search(self, validation: Validation) -> Search:
         return LassoSearch(validation.design, self._sizes, self._options)
 
@@ -263,10 +267,19 @@ class LassoRefit(SubsetPredictor):
         if self.gamma_:
             _check_free_terms(design, self._options.penalty)
             return NO_ERRORS
-        if design.family.is_least_squares and design.rows.is_wide and terms.sum() > _MANY_TERMS:
+        if _is_quicker_alone(design, int(terms.sum())):
             design = replace(design, terms=design.terms.narrowed(terms))
             return estimate_errors(design, make_model(design), terms[terms])
         return super()._estimate_errors(search, terms)
+
+
+def _is_quicker_alone(design: Design, size: int) -> bool:
+    """Whether a model's errors are better found from a design of only its own terms."""
+    if design.family.is_least_squares:
+        return design.rows.is_wide and size > _MANY_TERMS
+    # Nothing else reduces a GLM's rows. On a wide table, they bear on what counts as separation.
+    is_tall = len(design.rows) > len(design.terms.columns) + 1
+    return is_tall and is_large_and_sparse(design) and size > 0
 
 
 def _check_free_terms(design: Design, penalty: Penalty) -> None:

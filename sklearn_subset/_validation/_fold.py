@@ -9,6 +9,7 @@ import numpy as np
 from .._data._dask import is_lazy
 from .._data._layout import Coded
 from .._data._reduction import Products, choose_shift
+from .._data._rows import Rows
 from .._data._tables import take
 from .._models._fits import Coefficients, Fits, Subsets
 from .._problem._design import Design, LeastSquaresDesign, Problem
@@ -23,6 +24,12 @@ class Raw(NamedTuple):
 
     X: Table
     y: Any
+
+
+class _KeptRows(Rows):
+    @property
+    def is_wide(self) -> bool:
+        return True
 
 
 @dataclass
@@ -111,12 +118,17 @@ class LinearFold(Fold):
             weight = weight / weight[self.train][weight[self.train] > 0].mean()
         observations, (columns, values, intercepts) = design.observations(test, weight), fits.coefs
         deviance, held_out = np.empty(len(fits)), design.loss.held_out(observations)
+        known: dict[bytes, float] = {}  # many alphas share a refit
         for i in range(len(fits)):
+            key = values[i].tobytes() + intercepts[i].tobytes()
+            if key in known:
+                deviance[i] = known[key]
+                continue
             eta = self.whole.coded.linear_predictor(
                 design.terms.columns[columns], values[i], intercepts[i, ...]
             )
             with np.errstate(over="ignore"):  # a wild prediction scores minus infinity
-                deviance[i] = held_out(eta[design.counted], eta[test])
+                deviance[i] = known[key] = held_out(eta[design.counted], eta[test])
         return -deviance / observations.weight.sum()
 
     def _score(self, subsets: Subsets) -> Floats:
@@ -142,6 +154,12 @@ class LeastSquaresFold(LinearFold):
             return design
         rest = Products(total.matrix - self.held_out, total.shift, total.matrix.diagonal())
         return replace(design, products=rest)
+
+    def keep_rows(self) -> None:
+        """Leave the training rows as they are, for a search that is quicker without a square."""
+        design = self.problem = self.whole.on_rows(self.train)
+        rows = design.rows
+        design.rows = _KeptRows(rows.X, rows.y, rows.weight, rows.columns)
 
     def _tie_exact_fits(self, y: Floats, eta: Floats, shares: Floats) -> Floats:
         """Exact fits must tie, or rounding would choose among them."""

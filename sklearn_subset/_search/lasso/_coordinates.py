@@ -1,6 +1,7 @@
 """Coordinates in which each term's penalty is the length of its coefficients."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from ._passes import gather
 
 _BLOCK_VALUES = 2**18
 _CLEARLY_INDEPENDENT = 1e-6  # a bound on the least eigenvalue of a term's correlations
+_DENSE_SHARE = 0.05
 _MAX_COMPILED_WIDTH = 32  # for wider terms, BLAS beats the kernel's loops
 
 
@@ -206,6 +208,29 @@ class Coordinates:
         picks = sparse.eye_array(len(columns), format="csr")[:, is_stored]
         centring = sparse.hstack([picks, -table.shift[columns, None]])
         return sparse.csr_array(rows), sparse.csr_array(self._mixing(groups) @ centring)
+
+    def combine(self, groups: Ints, coefs: Floats) -> Floats:
+        """Return a sum of some groups' columns for each row of coefficients."""
+        table, columns = self.table, self.columns_of(groups)
+        if table.dense.size:
+            return coefs @ self.basis(groups)[0]
+        amounts, is_stored = coefs @ self._mixing(groups), columns < len(table.shift) - 1
+        stored = amounts[:, is_stored] @ self.stored.parts[0].values[columns[is_stored]]
+        return stored - np.outer(amounts @ table.shift[columns], table.constant)
+
+    def whitened(self, groups: Ints, matrix: Floats) -> Floats:
+        """Combine the rows of a matrix as the whitening combines some groups' columns."""
+        if len(matrix) == len(groups):
+            return matrix * self._whitening[self._firsts[groups], None]
+        mixing = self._mixing(groups)
+        has_wide_term = mixing.nnz > _DENSE_SHARE * len(matrix) ** 2
+        return (mixing.toarray() if has_wide_term else mixing) @ matrix
+
+    @cached_property
+    def row_starts(self) -> Ints:
+        """Where each row of a sparse table would start, if it were stored row by row."""
+        counts = np.bincount(self.table.indices, minlength=len(self.table.constant))
+        return counts.cumsum() - counts
 
     def in_user_units(self, groups: Ints, coefs: Floats) -> Coefficients:
         """Convert coefficients of shape (n_models, ..., n_columns), the intercept's last."""

@@ -1,9 +1,10 @@
 """The Hessian that steers the solver, for a working set of groups that grows."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import DTypeLike
 
 from ..._families._loss import Expansion
 from ..._families._rowwise import RowExpansion
@@ -11,12 +12,11 @@ from ..._heartbeat import beat
 from ..._typing import Floats, Ints, Matrix
 from ._arrays import OUTSIDE
 from ._coordinates import Coordinates
+from ._pairs import ByRow, append_columns
 from ._turned import TurnedExpansion
 
 MAX_FACTORED = 4000  # coefficients: more are steered by the Hessian's diagonal alone
 _BLOCK_COLUMNS, _BLOCK_VALUES = 96, 2**20
-_SPARSE_PRODUCT_COST = 8  # of a product of two stored values, against one with a dense block
-_DENSE_SHARE = 0.05
 
 
 class Hessian:
@@ -41,6 +41,13 @@ class Hessian:
     def is_diagonal(self) -> bool:
         return len(self.matrix) < self.matrix.shape[1]
 
+    @property
+    def exact_weights(self) -> Floats | None:
+        """The weight of each row, if the matrix is just the weighted products of the columns."""
+        if self.is_precise and not self.is_diagonal and isinstance(self._expansion, RowExpansion):
+            return self._expansion.curvature
+        return None
+
     def make_precise(self) -> None:
         """Use double precision from the next restart."""
         self._basis = np.empty((0, self._basis.shape[1]))
@@ -63,7 +70,10 @@ class Hessian:
             self._make_room(first, size)
             if self.table.dense.size:
                 self.coordinates.gather(groups, self._basis[first:])
-            self._fill(first, size)
+            if self.table.dense.size or not self._is_by_row:
+                self._fill(first, size)
+            else:
+                self._fill_from_pairs(groups, first)
         room = self.matrix.shape[1] // n_classes
         self.place[self.columns] = np.arange(size)[:, None] + room * np.arange(n_classes)
 
@@ -89,9 +99,6 @@ class Hessian:
         rows, mixing = (
             (self._basis, None) if self.table.dense.size else self.coordinates.basis(self.groups)
         )
-        if mixing is not None and self._is_quicker_sparse(rows, size - first):
-            self._fill_from_sparse(rows, mixing)
-            return
         step = min(max(_BLOCK_VALUES // len(self.table.constant), 32), _BLOCK_COLUMNS)
         for start in range(first, size, step):
             beat()
@@ -105,21 +112,37 @@ class Hessian:
                 )
                 self._write(a, b, products)
 
-    def _is_quicker_sparse(self, rows: Matrix, n_new: int) -> bool:
-        """Whether all the products of the stored values cost less than the new rows' blocks."""
-        if not isinstance(self._expansion, RowExpansion | TurnedExpansion):
-            return False
-        n_pairs = np.sum(np.bincount(rows.indices) ** 2)
-        return bool(_SPARSE_PRODUCT_COST * n_pairs < n_new * (rows.nnz + 4 * rows.shape[1]))
+    def _fill_from_pairs(self, groups: Ints, first: int) -> None:
+        """Work out the rows of the last groups of a sparse table."""
+        coordinates, columns, constant = self.coordinates, self.columns, self.table.constant
+        by_row, shift = self._by_row, self.table.shift[columns]
+        ends = by_row.ends.copy() if first else by_row.starts
+        for a, b, weight in self._curvatures(np.float64):
+            by_row.ends[:] = ends
+            products = self._append(first, weight)
+            sums = np.append(coordinates.stored.parts[0].values @ (weight * constant), 0)[columns]
+            centred_sums = sums - shift * (weight @ constant**2)
+            products -= np.column_stack([shift, sums])[first:] @ np.array([centred_sums, shift])
+            products = coordinates.whitened(groups, products)
+            self._write(a, b, coordinates.whitened(self.groups, products.T))
 
-    def _fill_from_sparse(self, rows: Matrix, mixing: Matrix) -> None:
-        if mixing.nnz > _DENSE_SHARE * np.prod(mixing.shape):  # a wide term
-            mixing = mixing.toarray()
-        columns = sparse.csr_array(rows.T)
-        for a, b, weighted in self._weighted(rows):
+    def _append(self, first: int, weight: Floats) -> Floats:
+        """Return the weighted products of the stored columns from `first` on with them all."""
+        new = self.columns[first:]
+        products = np.zeros((len(new), len(self.columns)))
+        for start in range(0, len(new), _BLOCK_COLUMNS):
             beat()
-            products = (sparse.csr_array(weighted) @ columns).toarray()
-            self._write(a, b, mixing @ (mixing @ products).T)
+            block = slice(start, start + _BLOCK_COLUMNS)
+            append_columns(
+                self.table, new[block], first + start, weight, self._by_row, products[block]
+            )
+        products[:, first:] += np.tril(products[:, first:], -1).T
+        return products
+
+    @cached_property
+    def _by_row(self) -> ByRow:
+        starts, count = self.coordinates.row_starts, len(self.table.data)
+        return ByRow(starts.copy(), starts, np.empty(count, dtype=np.uint32), np.empty(count))
 
     def _write(self, a: int, b: int, products: Floats) -> None:
         """Store the products between two predictors of the first columns with the last of them."""
@@ -131,16 +154,26 @@ class Hessian:
 
     def _weighted(self, block: Matrix) -> Iterator[tuple[int, int, Matrix]]:
         """Yield the block times the curvature between each two predictors."""
-        expansion = self._expansion
-        if not isinstance(expansion, RowExpansion | TurnedExpansion):
-            yield 0, 0, expansion.times(block).astype(block.dtype, copy=False)
+        if not self._is_by_row:
+            assert isinstance(self._expansion, Expansion)
+            yield 0, 0, self._expansion.times(block).astype(block.dtype, copy=False)
             return
-        curvature = expansion.curvature.astype(block.dtype).reshape(
-            self.n_classes, self.n_classes, -1
-        )
-        for a in range(self.n_classes):
+        for a, b, curvature in self._curvatures(block.dtype):
+            yield a, b, block * curvature
+
+    @property
+    def _is_by_row(self) -> bool:
+        """Whether the curvature joins no two rows."""
+        return isinstance(self._expansion, RowExpansion | TurnedExpansion)
+
+    def _curvatures(self, dtype: DTypeLike) -> Iterator[tuple[int, int, Floats]]:
+        """Yield each row's curvature between each two predictors."""
+        assert isinstance(self._expansion, RowExpansion | TurnedExpansion)
+        n_classes = self.n_classes
+        curvature = self._expansion.curvature.astype(dtype).reshape(n_classes, n_classes, -1)
+        for a in range(n_classes):
             for b in range(a + 1):
-                yield a, b, block * curvature[a, b]
+                yield a, b, curvature[a, b]
 
     def _diagonal(self) -> Floats:
         """Return about the Hessian's diagonal, for one predictor."""

@@ -12,7 +12,7 @@ from ..._models._fit import Fit
 from ..._models._fits import Fits, Outcome
 from ..._models._model import Model
 from ..._problem._design import Design
-from ..._tolerances import REFIT_PRECISION
+from ..._tolerances import REFIT_PRECISION, RUNAWAY_DRIFT
 from ..._typing import Mask
 from ._coordinates import Coordinates
 from ._solver import Solver
@@ -26,14 +26,17 @@ _MANY_TERMS = 1000
 _MANY_SPARSE_COLUMNS = 500
 
 
+def is_large_and_sparse(design: Design) -> bool:
+    return sparse.issparse(design.X) and len(design.terms.columns) > _MANY_SPARSE_COLUMNS
+
+
 def is_crowded(design: Design) -> bool:
     """Whether the candidates are too many to keep in one model, or to trust when they separate.
 
     Among so many, some always separate a few rows by chance.
     """
     if not design.family.can_separate:
-        is_large = design.family.is_least_squares and sparse.issparse(design.X)
-        is_large &= len(design.terms.columns) > _MANY_SPARSE_COLUMNS
+        is_large = design.family.is_least_squares and is_large_and_sparse(design)
         is_dependent = is_large and design.squares.reduced.gram is None  # as one-hot columns are
         return design.rows.is_wide or is_dependent
     return len(design.rows) <= len(design.terms.columns) + 1 or len(design.terms) > _MANY_TERMS
@@ -76,6 +79,23 @@ class _Unpenalised(Solver):
             return False
         eta = self.own_eta()
         return self.design.loss.expand(eta).without_runaways(eta - self.loss.offset)[1] > 0
+
+    def rules_out_separation(self) -> bool:
+        """Try for a cheap proof. Failing that, `least_pivot` is left up to date."""
+        if self.hessian.exact_weights is None:
+            return False
+        return self._has_dual_point() or (self.renew() and self._has_dual_point())
+
+    def _has_dual_point(self) -> bool:
+        """Whether a score that is orthogonal to the columns keeps every row's sign.
+
+        Any weighted regression of the score leaves one, so an old Hessian serves as well as a new.
+        """
+        weights = self.hessian.exact_weights
+        if weights is None or (shift := self.next_shift()) is None:
+            return False
+        curvature = self.design.loss.expand(self.own_eta()).row_curvature
+        return bool((np.abs(weights * shift) < RUNAWAY_DRIFT * curvature).all())
 
 
 class Refitter:
@@ -148,6 +168,8 @@ class Refitter:
         if not is_moderate and separates(solver, design):
             return None
         is_extreme = not is_moderate and solver.has_extreme_rows()
+        if is_solved and is_extreme and not self._is_wide:
+            is_extreme = not solver.rules_out_separation()
         if solver.least_pivot < _LEAST_PIVOT:
             return None if is_extreme and self._is_crowded else False
         if is_solved and (not is_extreme or self._is_certified(model)):

@@ -17,7 +17,7 @@ from ..._models._fits import LassoFits
 from ..._problem._design import Design
 from ..._problem._widths import refuse_wide_terms
 from ..._typing import Floats, Ints
-from ..._validation._fold import Fold
+from ..._validation._fold import Fold, LeastSquaresFold
 from .._bounds import Bounds, Sizes
 from .._dispersion import measure, measure_at
 from .._search import Candidates, Found, Path, Plan, Search, Settings, Stage, best_row
@@ -25,11 +25,12 @@ from ._general import GeneralLasso
 from ._homotopy import HomotopyLasso
 from ._lasso import Lasso, uncounted
 from ._penalty import Penalty
-from ._refits import is_crowded
-from ._stages import stage_sizes
+from ._refits import is_crowded, is_large_and_sparse
+from ._stages import deeper_aim, stage_sizes
 
 # Each knot of the homotopy is a pass over wide data. With more rows, the general solver is quicker.
 _MAX_HOMOTOPY_ROWS = 500
+_PAIRS_PER_VALUE = 8  # so many pairs of columns cost a fold as much as one stored value does
 _SAFE_ROWS_PER_COLUMN = 4  # with fewer, a long path may well separate every row
 
 
@@ -97,6 +98,7 @@ class LassoSearch(Search):
             self.options.penalty,
             self._starts_empty,
             int(np.count_nonzero(self._rows < fits.n_refitted)) * bool(gammas[-1] < 1),
+            _folds_keep_rows(design),
         )
         return Plan(search, is_plain, narrow=search.without_reserves if has_reserve else None)
 
@@ -105,21 +107,25 @@ class LassoSearch(Search):
 
     def _staged_plan(self, sizes: list[int], n_scored: int) -> Plan:
         """Lengthen the path to the first of the sizes that adds to it, or else to its end."""
-        for index, size in enumerate(sizes):
-            with self._progress() as count:
-                lasso = make_lasso(self.design, self.options.penalty, count)
+        with self._progress() as count:
+            lasso = make_lasso(self.design, self.options.penalty, count)
+            while sizes:
+                size, *sizes = sizes
                 grid = lasso.grid(self.options.alphas)
-                fits = lasso.fit(grid, size, self._n_refits)
-            if len(fits.alphas) == len(grid):
-                self._fits = fits
-                return self.plan()
-            if len(fits.alphas) > n_scored and fits.refits.sizes.max() >= self.bounds.min_size:
-                self._fits = fits
-                plan = self.plan()
-                deeper = partial(self._staged_plan, sizes[index + 1 :], len(fits.alphas))
-                watch = None if _may_need_reserves(self.design) else plan.narrow
+                fits = self._fits = lasso.fit(grid, size, self._n_refits)
+                if len(fits.alphas) == len(grid):
+                    return self.plan()
+                if len(fits.alphas) <= n_scored or fits.refits.sizes.max() < self.bounds.min_size:
+                    continue
+                plan, needs_reserves = self.plan(), _may_need_reserves(self.design)
+                watches_lasso = self.gammas[0] == 1 or (plan.narrow is not None and needs_reserves)
+                if aim := deeper_aim(self.design, fits, size, watches_lasso):
+                    sizes = stage_sizes(self, aim)
+                    continue
+                deeper = partial(self._staged_plan, sizes, len(fits.alphas))
+                watch = None if needs_reserves else plan.narrow
                 return plan._replace(stage=Stage(deeper, watch))
-        self._fits = self._solve()
+            self._fits = self._fit_whole(lasso)
         return self.plan()
 
     @cached_property
@@ -249,6 +255,19 @@ def _follows_homotopy(design: Design, penalty: Penalty) -> bool:
     return not is_crowded(design) or len(design.rows) <= _MAX_HOMOTOPY_ROWS
 
 
+def has_dear_square(design: Design) -> bool:
+    """Whether factorising the cross-products costs more than a path over the sparse rows."""
+    n_columns = len(design.terms.columns)
+    return is_large_and_sparse(design) and n_columns**2 > _PAIRS_PER_VALUE * design.X.nnz
+
+
+def _folds_keep_rows(design: Design) -> bool:
+    """A fold of dependent columns would have to reduce its rows afresh, and then go slowly."""
+    if not (design.family.is_least_squares and is_large_and_sparse(design)):
+        return False
+    return has_dear_square(design) or is_crowded(design)
+
+
 def _may_need_reserves(design: Design) -> bool:
     """Whether the refits may end further down the path, where the lasso itself could then win."""
     n_columns = len(design.terms.columns)
@@ -275,8 +294,11 @@ class _FoldSearch:
     penalty: Penalty
     starts_empty: bool
     n_refits: int
+    keeps_rows: bool
 
     def __call__(self, fold: Fold, deadline: float) -> Candidates:
+        if self.keeps_rows and isinstance(fold, LeastSquaresFold):
+            fold.keep_rows()
         assert isinstance(fold.problem, Design)
         lasso, alphas, gammas = make_lasso(fold.problem, self.penalty), self.alphas, self.gammas
         if self.starts_empty:  # the alpha that empties all the rows' model may not empty a fold's

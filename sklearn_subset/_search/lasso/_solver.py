@@ -142,11 +142,8 @@ class Solver:
 
     def clear(self, groups: Ints) -> None:
         """Set some groups' coefficients to 0."""
-        columns = self.coordinates.columns_of(groups)
-        rows, mixing = self.coordinates.basis(groups)
-        amounts = self.coef[columns].T if mixing is None else self.coef[columns].T @ mixing
-        self.eta -= (amounts @ rows).reshape(self._shape)
-        self.coef[columns] = 0
+        self.eta -= self._share_of(groups, self.coef)
+        self.coef[self.coordinates.columns_of(groups)] = 0
 
     @property
     def least_pivot(self) -> float:
@@ -159,6 +156,28 @@ class Solver:
             own, max(curvature.usual, 1e-300)
         )
         return float(shares.min(initial=1))
+
+    def renew(self) -> bool:
+        """Find the Hessian at the present solution, and return whether that could be done."""
+        self.state.counts[arrays.N_WASTED] = self._curvature.patience + 1
+        return self._refresh(False)
+
+    def next_shift(self) -> Floats | None:
+        """Return what the factor would next add to the predictor, if it has the free groups."""
+        state, curvature = self.state, self._curvature
+        size, groups = state.counts[arrays.N_FACTORED], curvature.is_factored.nonzero()[0]
+        if not size or not np.array_equal(curvature.is_factored, self.target.l1 == 0):
+            return None
+        order, root = curvature.order[:size], curvature.factor[:size, :size].T
+        residual = state.vectors[arrays.RESIDUAL, order]
+        step = np.zeros_like(self.coef)
+        step.flat[order] = lapack.dpotrs(root, residual, lower=True)[0]
+        return self._share_of(groups, step)
+
+    def _share_of(self, groups: Ints, coef: Floats) -> Floats:
+        """Return what some groups add to the predictor, given coefficients shaped like `coef`."""
+        own = coef[self.coordinates.columns_of(groups)]
+        return self.coordinates.combine(groups, own.T).reshape(self._shape)
 
     def _length(self, vectors: Floats) -> float:
         return float(np.sqrt(np.vdot(vectors, vectors * self.table.inverse_weight)))
@@ -203,11 +222,17 @@ class Solver:
         hessian, table = self.hessian, self.table
         room, size = hessian.matrix.shape[1], len(hessian.columns) * self.n_classes
         # Rough costs in nanoseconds. A matrix product does far more in one than a pass does.
-        stored = len(table.constant) if table.dense.size else len(table.data) / len(self.coef)
-        depth = 1 if hessian.is_diagonal else size
-        renewal = 150_000 + size * (depth * (stored + n_inside) / 60 + len(table.constant))
+        n_rows, depth = len(table.constant), 1 if hessian.is_diagonal else size
+        if table.dense.size:
+            products, one_pass = size * (depth * n_rows / 60 + n_rows), n_inside * n_rows / 4
+        else:
+            one_pass = np.diff(table.indptr, append=len(table.data))[hessian.columns].sum()
+            products = (
+                one_pass * (10 + min(one_pass / n_rows, depth) * self.n_classes / 2) + 30 * n_rows
+            )
+        renewal = 150_000 + products + size * depth * n_inside / 60
         overhead = 10_000 if self._formula.kind == UNKNOWN else 3_000
-        score = overhead + n_inside * (stored + depth / 2) / 4
+        score = overhead + one_pass + n_inside * depth / 8
         return Curvature(
             hessian=hessian.matrix,
             factor=np.empty_like(hessian.matrix),

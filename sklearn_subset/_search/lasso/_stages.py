@@ -4,19 +4,29 @@ import math
 
 import numpy as np
 
-from ..._models._fits import Outcome
+from ..._criteria._sample import Sample
+from ..._models._fits import LassoFits, Outcome
 from ..._models._glm import GeneralisedLinear
+from ..._problem._design import Design
+from .._dispersion import cautious_criterion
 from .._search import Search
-from ._refits import is_crowded
+from ._refits import is_crowded, is_large_and_sparse
 
 # A path's work is its rows times the square of its coefficients. Up to this much is done whole.
 _ORDINARY_WORK = 1_000_000_000
 _FIRTH_FACTOR = 50  # on the work of refits that separate a few rows
+_SPARSE_FACTOR = 8  # on the work of least squares, since a sparse table is so quick to read
 _FEWEST_TERMS = 32
+_PAST_THE_BEST = 1.5  # times the terms of the best model by a criterion
+_MARGIN = 1.2  # on an aim, since a stage ends at the last alpha short of it
+_DEEPEST_AIM = 0.7  # of the most terms
 
 
-def stage_sizes(search: Search) -> list[int]:
-    """Return the most terms in each stage before the whole path. Ordinary tables have none."""
+def stage_sizes(search: Search, aim: int | None = None) -> list[int]:
+    """Return the most terms in each stage before the whole path. Ordinary tables have none.
+
+    `aim` is a size at which the stages are expected to end, and so the first.
+    """
     design = search.design
     n_rows, n_columns = len(design.rows), len(design.terms.columns)
     most_terms = min(n_rows, search.bounds.max_size)
@@ -26,6 +36,7 @@ def stage_sizes(search: Search) -> list[int]:
     longest = min(n_rows, most_terms * width)
     if design.family.is_least_squares:  # whose rows are reduced
         work_per_pair = min(n_rows, n_columns)
+        work_per_pair *= _SPARSE_FACTOR if is_large_and_sparse(design) else 1
     else:
         work_per_pair = n_rows * design.null_intercept.size**2
     work = work_per_pair * longest**2
@@ -34,10 +45,27 @@ def stage_sizes(search: Search) -> list[int]:
     affordable = math.sqrt(_ORDINARY_WORK / work_per_pair)
     if longest <= affordable:
         return []
-    first = max(math.ceil(affordable / width / 4), _FEWEST_TERMS)
-    # Each stage starts again, so one past half way would save less than it may waste.
+    first = aim or max(math.ceil(affordable / width / 4), _FEWEST_TERMS)
+    # Each stage starts again, so a blind one past half way would save less than it may waste.
     n_stages = int(math.log2(longest / width / first))
+    if aim and aim < _DEEPEST_AIM * longest / width:
+        n_stages = max(n_stages, 1)
     return [first * 2**stage for stage in range(n_stages)]
+
+
+def deeper_aim(design: Design, fits: LassoFits, size: int, watches_lasso: bool) -> int | None:
+    """Return a size to aim at if a stage is not worth its folds.
+
+    They seldom prefer a smaller refit than the default criterion, or a smaller lasso than AIC.
+    """
+    if not design.family.is_least_squares and design.loss.may_be_overdispersed:
+        return None  # a criterion would need the dispersion, and without it goes far too deep
+    name, deviance = ("aic", fits.deviance) if watches_lasso else ("auto", fits.refits.deviance)
+    criterion, sizes = cautious_criterion(name, design, Sample.of(design)), fits.refits.sizes
+    best = sizes[criterion.score(deviance, fits.refits.n_coefs, sizes).argmin()]
+    if sizes[-1] >= _PAST_THE_BEST * best:
+        return None
+    return 2 * size if best == sizes[-1] else math.ceil(_MARGIN * max(_PAST_THE_BEST * best, size))
 
 
 def _needs_firth(search: Search) -> bool:
