@@ -16,7 +16,15 @@ from sklearn.model_selection import KFold
 
 from sklearn_subset import LassoRefit, _heartbeat, cross_validate_path, lasso_refit_path
 from sklearn_subset._problem import _columns
-from sklearn_subset._search.lasso import _coordinates, _hessians, _refits, _search, _solver, _stages
+from sklearn_subset._search.lasso import (
+    _coordinates,
+    _hessians,
+    _refits,
+    _search,
+    _slots,
+    _solver,
+    _stages,
+)
 
 from . import data, test_families, test_workers
 from .test_lasso_families import FAMILIES, simulate, worst_violation
@@ -310,3 +318,28 @@ def test_folds_are_not_scored_while_a_criterion_still_falls(staged, monkeypatch)
     early = staged(LassoRefit(), X, y)
     assert depths == {len(early.path_)} != {100}
     assert early.alpha_ == whole.alpha_
+
+
+@pytest.mark.parametrize("shape", ["twins", "binary", "factors"])
+@pytest.mark.parametrize("slots_per_column", [0, 3])
+def test_a_screened_homotopy_is_exact_even_if_its_slots_run_out(
+    monkeypatch, shape, slots_per_column
+):
+    monkeypatch.setattr(_slots, "_SLOTS_PER_COLUMN", slots_per_column)
+    monkeypatch.setattr(_slots, "_WORK_PER_CALL", 0)
+    X, y = problem("gaussian", 35, 500, 4)
+    if shape == "twins":
+        X[:, 100:120], X[:, 120:140] = -2 * X[:, :20], X[:, :20] + 1e-7 * X[:, 20:40]
+    X = {"twins": X, "binary": (X > 0.5) * 1.0, "factors": X + 3 * X[:, :1]}[shape]
+    copies = np.arange(35) % 3 + 1
+    solve = partial(lasso_refit_path, X, y, sample_weight=copies, alphas=12)
+    lasso, refits = solve(gamma=1), solve(gamma=0)
+
+    spread = np.sqrt(np.cov(X.T, fweights=copies, ddof=0).diagonal())
+    pulls = ((y - lasso.coefs @ X.T - lasso.intercepts[:, None]) * copies) @ X
+    pulls /= copies.sum() * spread * lasso.alphas[:, None]
+    assert np.abs(pulls).max() < 1 + 1e-9
+    assert_allclose(pulls[lasso.coefs != 0], np.sign(lasso.coefs[lasso.coefs != 0]), rtol=1e-9)
+    products = ((y - refits.coefs @ X.T - refits.intercepts[:, None]) * copies) @ X
+    assert_allclose(products[refits.supports], 0, atol=1e-9)
+    assert shape != "twins" or not lasso.supports[:, 100:120].any()

@@ -103,7 +103,7 @@ class Homotopy(NamedTuple):
 
 
 @helper
-def _combine(weights: Floats, rows: Floats, n_rows: int, out: Floats) -> None:
+def combine(weights: Floats, rows: Floats, n_rows: int, out: Floats) -> None:
     """Set `out` to the weighted sum of the first rows, four at a time to spare loads of `out`."""
     for i in range(len(out)):
         out[i] = 0.0
@@ -144,7 +144,7 @@ def _residualise(source: Source, state: State, j: int) -> float:
 def _multiply(source: Source, vector: Floats, out: Floats) -> None:
     """Set `out` to the product of each column with a vector that is already centred."""
     if source.dense.size:
-        _combine(vector, source.dense, len(vector), out)
+        combine(vector, source.dense, len(vector), out)
         return
     for j in range(len(out)):
         out[j] = 0.0
@@ -168,7 +168,7 @@ def _refresh_values(source: Source, state: State) -> None:
 
 
 @helper
-def _refresh(source: Source, state: State) -> None:
+def refresh(source: Source, state: State) -> None:
     """Recompute the sums that updates have left with few correct digits."""
     norm, peak_norm, rank = state.norm, state.peak_norm, state.counts[RANK]
     n_stale = 0
@@ -210,7 +210,7 @@ def _account(source: Source, state: State, row: int, sign: float) -> None:
         state.sums[PEAK_RSS] = max(state.sums[PEAK_RSS], state.sums[RSS])
         if state.sums[RSS] < STALE * state.sums[PEAK_RSS]:
             _refresh_values(source, state)
-    _refresh(source, state)
+    refresh(source, state)
 
 
 @helper
@@ -227,7 +227,7 @@ def _enter(source: Source, state: State, j: int) -> None:
         state.weights[r] = -scale * rows[r, j]
         rows[r, j] = 0.0
     if source.gram.size or 8 * rank > len(row):
-        _combine(state.weights, rows, rank, row)
+        combine(state.weights, rows, rank, row)
     else:  # only the model's few columns need it
         for i in range(len(row)):
             if active[i]:
@@ -258,7 +258,7 @@ def _enter(source: Source, state: State, j: int) -> None:
 @helper
 def _reflect(matrix: Floats, state: State, rank: int, scale: float) -> None:
     product = state.product[: matrix.shape[1]]
-    _combine(state.weights, matrix, rank, product)
+    combine(state.weights, matrix, rank, product)
     for r in range(rank):
         add_multiple(matrix[r], -scale * state.weights[r], product)
 
@@ -481,7 +481,7 @@ def walk_terms(source: Source, state: State, plan: TermWalk, record: Record, bud
 
 
 @helper
-def _next_knot(source: Source, state: State, path: Homotopy) -> tuple[int, float]:
+def next_knot(source: Source, state: State, path: Homotopy) -> tuple[int, float]:
     """Return the column that enters or leaves next as the level falls, and that level."""
     value, slope, knots = state.value, path.slope, state.product
     norm, active, penalty, pull = state.norm, state.active, path.penalty, path.pull
@@ -514,7 +514,7 @@ def follow(
     """
     while budget > 0 and not _is_full(source, state):
         budget -= 1
-        j, level = _next_knot(source, state, path)
+        j, level = next_knot(source, state, path)
         ends = path.first_knots[state.counts[RANK]]
         if ends[0] == 0 and level < state.sums[LEVEL] * (1 - MOVE_TIE):
             ends[0], ends[1] = state.sums[LEVEL], level
@@ -543,7 +543,7 @@ def follow(
             else:  # near twins would make that update cancel
                 for r in range(rank):
                     state.weights[r] = dot(state.rows[r], path.pull)
-                _combine(state.weights, state.rows, rank, path.slope)
+                combine(state.weights, state.rows, rank, path.slope)
         else:
             pull = path.penalty[j] if state.value[j] > 0 else -path.penalty[j]
             _enter(source, state, j)

@@ -1,6 +1,7 @@
 """The exact lasso by homotopy, with the least-squares refit at every alpha."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from ..._limits import MAX_WORKSPACE
 from ..._models import _updates
 from ..._models._fits import LassoFits
 from ..._models._least_squares import LeastSquares, make_record
-from ..._models._updates import LEVEL, N_RECORDED, Homotopy
+from ..._models._updates import LEVEL, N_RECORDED, Homotopy, Record
 from ..._problem._design import Design
 from ..._typing import Floats
 from ._lasso import Lasso, uncounted
 from ._penalty import Penalty
+from ._slots import follow_in_slots
 
 
 class HomotopyLasso(Lasso):
@@ -35,11 +37,17 @@ class HomotopyLasso(Lasso):
             self._penalty = root_weight / scaling.length[:-1]
         factors = penalty.factors_by_term(design)
         self._always_in = factors == 0
-        self._penalty = np.where(np.isinf(factors), np.inf, self._penalty * np.nan_to_num(factors))
+        self._penalty = np.where(
+            np.isinf(factors), np.inf, self._penalty * np.nan_to_num(factors, posinf=1)
+        )
         self._model = LeastSquares(squares)
         self._first_knots: Floats = np.empty((0, 2))
 
     def null_alpha(self) -> float:
+        return self._null_alpha
+
+    @cached_property
+    def _null_alpha(self) -> float:
         model, penalty = self._start(), self._penalty
         can_enter = (penalty > 0) & (model.state.norm > model.source.tolerance)
         top = np.max(np.abs(model.state.value[can_enter]) / penalty[can_enter], initial=0)
@@ -48,8 +56,6 @@ class HomotopyLasso(Lasso):
     def fit(self, alphas: Floats, max_size: int, n_refits: int) -> LassoFits:
         squares, model, terms = self.squares, self._start(), self.squares.terms
         max_columns = min(int(np.sort(terms.widths)[::-1][:max_size].sum()), model.source.max_rank)
-        if model.source.dense.size and model.source.dense.size <= MAX_WORKSPACE // 2:
-            model.reserve(max_columns)  # no larger than X, whereas growing would hold two copies
         record = make_record(len(alphas), len(alphas) * max_columns)
         path = Homotopy(
             levels=alphas * self._level_per_alpha,
@@ -60,11 +66,13 @@ class HomotopyLasso(Lasso):
             excess=np.empty(len(alphas)),
             first_knots=np.zeros((model.source.max_rank + 1, 2)),
         )
-        model.state.sums[LEVEL] = np.inf
-        model.run(self._follow, path, record, max_columns)
-        self._first_knots = path.first_knots
+        top = float(self.null_alpha() * self._level_per_alpha)
+        n_fits = follow_in_slots(model, path, record, top, max_columns)
+        if n_fits is None:
+            n_fits = self._follow_all(path, record, max_columns)
+        else:
+            self.count(n_fits)
 
-        n_fits = model.state.counts[N_RECORDED]
         counts = np.diff(record.starts[: n_fits + 1])
         models = np.tile(self._always_in, (n_fits, 1))
         entered = terms.term_of_column[record.columns[: counts.sum()]]
@@ -86,6 +94,17 @@ class HomotopyLasso(Lasso):
         knots = self._first_knots[np.isfinite(self._first_knots[:, 0])]
         high, low = knots.T / self._level_per_alpha
         return ((high + low) / 2)[high > 0]
+
+    def _follow_all(self, path: Homotopy, record: Record, max_columns: int) -> int:
+        """Follow the path with every column, and return the number of fits."""
+        model = self._model
+        if model.source.dense.size and model.source.dense.size <= MAX_WORKSPACE // 2:
+            model.reserve(max_columns)  # no larger than X, whereas growing would hold two copies
+        path.first_knots[:] = 0  # slots may have been tried
+        model.state.sums[LEVEL] = np.inf
+        model.run(self._follow, path, record, max_columns)
+        self._first_knots = path.first_knots
+        return int(model.state.counts[N_RECORDED])
 
     def _follow(self, *arguments: object) -> bool:
         """Run the kernel for one turn, and count its fits."""
