@@ -2,6 +2,8 @@
 
 There are n rows, p columns and then the intercept's, G groups, and K linear predictors. The
 coefficient of column j in predictor k is number j K + k, of U. A working set has w of them.
+
+A call copies every field of each tuple, in code that must be compiled, so pass as few as will do.
 """
 
 from typing import NamedTuple
@@ -64,6 +66,8 @@ class Target(NamedTuple):
 
 
 class State(NamedTuple):
+    starts: Ints  # (G + 1,): as in Table, but by coefficient
+    group: Ints  # (U,), likewise
     vectors: Floats  # (N_ROWS, U)
     predictors: Floats  # (N_PREDICTORS, K, n)
     strength: Floats  # (G,): the length of the pull at CHECKED, within `slack`
@@ -96,6 +100,7 @@ class Curvature(NamedTuple):
     vectors: Floats  # (N_VECTORS, w)
     memory: Floats  # (2, MEMORY, w): the last steps, and the falls in the residual over them
     shares: Floats  # (2, MEMORY)
+    is_diagonal: bool
     damping: float  # the share that is added to the diagonal
     usual: float  # a column's curvature. That of a flatter one may be rounding, so this damps it.
     patience: int  # the scores that a new Hessian costs as much as
@@ -112,9 +117,8 @@ def length_of(vector: Floats, first: int, last: int) -> float:
 
 
 @helper
-def span_of(table: Table, state: State, g: int) -> tuple[int, int]:
-    n_classes = state.predictors.shape[1]
-    return table.starts[g] * n_classes, table.starts[g + 1] * n_classes
+def span_of(starts: Ints, g: int) -> tuple[int, int]:
+    return starts[g], starts[g + 1]
 
 
 @helper
@@ -125,8 +129,3 @@ def penalties_of(target: Target, g: int) -> tuple[float, float]:
 @helper
 def tolerance_of(target: Target, g: int) -> float:
     return max(target.scalars[PRECISION] * target.tolerance[g], target.scalars[FLOOR])
-
-
-@helper
-def is_diagonal(curvature: Curvature) -> bool:
-    return curvature.hessian.shape[0] < curvature.hessian.shape[1]

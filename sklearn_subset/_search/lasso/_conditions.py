@@ -72,7 +72,7 @@ def survey(table: Table, target: Target, state: State, count: int, is_whole: boo
     coef, residual, unit = state.vectors[COEF], state.vectors[RESIDUAL], state.vectors[UNIT]
     is_optimal = True
     for g in groups:
-        first, last = span_of(table, state, g)
+        first, last = span_of(state.starts, g)
         l1, l2 = penalties_of(target, g)
         size, pull = length_of(coef, first, last), length_of(residual, first, last)
         state.strength[g], state.is_in[g] = pull, size > 0 or l1 == 0

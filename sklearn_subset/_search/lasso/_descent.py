@@ -93,7 +93,7 @@ def _judge(table: Table, target: Target, state: State, score: Floats) -> float:
             excess += share * (old[i] - score[k, i]) * moved
     coef, step = state.vectors[COEF], state.vectors[STEP]
     for g in state.moving[: state.counts[N_MOVING]]:
-        first, last = span_of(table, state, g)
+        first, last = span_of(state.starts, g)
         rise = before = after = 0.0
         for u in range(first, last):
             moved = length * step[u]
@@ -111,9 +111,9 @@ def _judge(table: Table, target: Target, state: State, score: Floats) -> float:
 
 
 @helper
-def _move(table: Table, state: State, score: Floats) -> None:
+def _move(state: State, score: Floats) -> None:
     for g in state.moving[: state.counts[N_MOVING]]:
-        first, last = span_of(table, state, g)
+        first, last = span_of(state.starts, g)
         for u in range(first, last):
             state.vectors[COEF, u] += state.sums[LENGTH] * state.vectors[STEP, u]
         state.slack[g] = np.inf
@@ -122,9 +122,9 @@ def _move(table: Table, state: State, score: Floats) -> None:
 
 
 @helper
-def _wants_curvature(table: Table, target: Target, state: State, curvature: Curvature) -> bool:
+def _wants_curvature(target: Target, state: State, curvature: Curvature) -> bool:
     for g in state.surveyed[: state.counts[N_SURVEYED]]:
-        is_unknown = curvature.place[span_of(table, state, g)[0]] == OUTSIDE
+        is_unknown = curvature.place[span_of(state.starts, g)[0]] == OUTSIDE
         if is_unknown and excess_of(target, state, g) > 0:
             return True
     return state.counts[N_WASTED] > curvature.patience
@@ -147,7 +147,7 @@ def _take_turn(
         counts[N_WASTED] += counts[N_STEPS] > _FREE_STEPS
         share = _judge(table, target, state, score)
         if share == 1:
-            _move(table, state, score)
+            _move(state, score)
         elif phase == STEPPED:
             _try(state, share * state.sums[LENGTH])
             return NEEDS_SCORE if share else STALLED
@@ -165,11 +165,11 @@ def _take_turn(
                 return SOLVED
             if phase == STEPPED:
                 remember(state, curvature)
-        if phase != REFRESHED and _wants_curvature(table, target, state, curvature):
+        if phase != REFRESHED and _wants_curvature(target, state, curvature):
             return NEEDS_CURVATURE
         counts[PHASE] = DISMISSING
     if counts[PHASE] != GUESSED:
-        if not plan_step(table, target, state, curvature):
+        if not plan_step(target, state, curvature):
             return PAUSED
         find_shift(table, state)
     _try(state, 1.0)

@@ -14,9 +14,7 @@ from ._arrays import (
     UNIT,
     Curvature,
     State,
-    Table,
     Target,
-    is_diagonal,
     length_of,
     penalties_of,
     span_of,
@@ -35,10 +33,10 @@ def _four_rows(factor: Floats, start: int) -> FourRows:
 
 
 @helper
-def solve_lower(curvature: Curvature, vector: Floats) -> None:
+def solve_lower(factor: Floats, vector: Floats) -> None:
     """Solve with the factor's transpose, four rows at a time."""
-    factor, size = curvature.factor, len(vector)
-    if is_diagonal(curvature):
+    size = len(vector)
+    if len(factor) < factor.shape[1]:  # only the diagonal
         for i in range(size):
             vector[i] /= factor[0, i]
         return
@@ -54,9 +52,9 @@ def solve_lower(curvature: Curvature, vector: Floats) -> None:
 
 
 @helper
-def solve_upper(curvature: Curvature, vector: Floats) -> None:
-    factor, size = curvature.factor, len(vector)
-    if is_diagonal(curvature):
+def solve_upper(factor: Floats, vector: Floats) -> None:
+    size = len(vector)
+    if len(factor) < factor.shape[1]:  # only the diagonal
         for i in range(size):
             vector[i] /= factor[0, i]
         return
@@ -73,13 +71,13 @@ def solve_upper(curvature: Curvature, vector: Floats) -> None:
 
 
 @helper
-def _enlist(table: Table, target: Target, state: State, curvature: Curvature, g: int) -> None:
+def _enlist(target: Target, state: State, curvature: Curvature, g: int) -> None:
     """Give a group the next rows of the factor, and settle the curvature across its direction."""
-    first, last = span_of(table, state, g)
+    first, last = span_of(state.starts, g)
     own, count = 0.0, state.counts[N_FACTORED]
     for u in range(first, last):
         place = curvature.place[u]
-        own += curvature.hessian[0 if is_diagonal(curvature) else place, place] / (last - first)
+        own += curvature.hessian[0 if curvature.is_diagonal else place, place] / (last - first)
         curvature.order[count + u - first] = u
     l1, size = penalties_of(target, g)[0], length_of(state.vectors[COEF], first, last)
     curvature.across[g, 0] = max(own, 1e-150)
@@ -88,19 +86,17 @@ def _enlist(table: Table, target: Target, state: State, curvature: Curvature, g:
 
 
 @helper
-def _write_row(
-    table: Table, target: Target, state: State, curvature: Curvature, row: int, out: Floats
-) -> None:
+def _write_row(target: Target, state: State, curvature: Curvature, row: int, out: Floats) -> None:
     """Write a row of the matrix that is factored, up to its diagonal, or only that."""
     order, place, unit = curvature.order, curvature.place, state.vectors[UNIT]
     u = order[row]
-    g = table.group[u // state.predictors.shape[1]]
+    g = state.group[u]
     own, across = curvature.across[g, 0], curvature.across[g, 1]
-    source = curvature.hessian[0 if is_diagonal(curvature) else place[u]]
-    start = row if is_diagonal(curvature) else 0
+    source = curvature.hessian[0 if curvature.is_diagonal else place[u]]
+    start = row if curvature.is_diagonal else 0
     for i in range(start, row + 1):
         out[i] = source[place[order[i]]]
-    first = span_of(table, state, g)[0]
+    first = span_of(state.starts, g)[0]
     for i in range(max(row - (u - first), start), row + 1):
         out[i] += across * ((i == row) - unit[u] * unit[order[i]])
     out[row] += penalties_of(target, g)[1] + curvature.damping * max(own, curvature.usual)
@@ -108,26 +104,26 @@ def _write_row(
 
 @kernel
 def write_matrix(
-    table: Table, target: Target, state: State, curvature: Curvature, groups: Ints, out: Floats
+    target: Target, state: State, curvature: Curvature, groups: Ints, out: Floats
 ) -> None:
     """Start a factor with some groups, and write the lower triangle of what it must factorise."""
     state.counts[N_FACTORED] = state.counts[N_PAIRS] = 0
     for g in groups:
-        _enlist(table, target, state, curvature, g)
+        _enlist(target, state, curvature, g)
     for row in range(state.counts[N_FACTORED]):
-        _write_row(table, target, state, curvature, row, out[min(row, len(out) - 1)])
+        _write_row(target, state, curvature, row, out[min(row, len(out) - 1)])
 
 
 @helper
-def append_group(table: Table, target: Target, state: State, curvature: Curvature, g: int) -> None:
+def append_group(target: Target, state: State, curvature: Curvature, g: int) -> None:
     start, factor, column = state.counts[N_FACTORED], curvature.factor, curvature.vectors[COLUMN]
-    _enlist(table, target, state, curvature, g)
+    _enlist(target, state, curvature, g)
     for row in range(start, state.counts[N_FACTORED]):
-        _write_row(table, target, state, curvature, row, column)
-        if is_diagonal(curvature):
+        _write_row(target, state, curvature, row, column)
+        if curvature.is_diagonal:
             factor[0, row] = np.sqrt(column[row])
             continue
-        solve_lower(curvature, column[:row])
+        solve_lower(curvature.factor, column[:row])
         for i in range(row):
             factor[i, row] = column[i]
         least = curvature.damping * max(curvature.across[g, 0], curvature.usual)
@@ -135,11 +131,11 @@ def append_group(table: Table, target: Target, state: State, curvature: Curvatur
 
 
 @helper
-def delete_group(table: Table, state: State, curvature: Curvature, row: int) -> None:
+def delete_group(state: State, curvature: Curvature, row: int) -> None:
     """Take out the group that starts at a row, with its part of RIGHT."""
     factor, order, right = curvature.factor, curvature.order, curvature.vectors[RIGHT]
-    g = table.group[order[row] // state.predictors.shape[1]]
-    first, last = span_of(table, state, g)
+    g = state.group[order[row]]
+    first, last = span_of(state.starts, g)
     width = last - first
     size = state.counts[N_FACTORED] = state.counts[N_FACTORED] - width
     curvature.is_factored[g], state.counts[N_PAIRS] = False, 0
@@ -149,7 +145,7 @@ def delete_group(table: Table, state: State, curvature: Curvature, row: int) -> 
         rest = factor[i, max(row, i - width) : size + width]
         for j in range(len(rest) - width):
             rest[j] = rest[j + width]
-    for i in range(row, 0 if is_diagonal(curvature) else size):
+    for i in range(row, 0 if curvature.is_diagonal else size):
         for below in range(i + 1, i + width + 1):  # rotations clear what is under the diagonal
             upper, lower = factor[i, i:size], factor[below, i:size]
             length = np.hypot(upper[0], lower[0])

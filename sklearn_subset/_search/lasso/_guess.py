@@ -22,10 +22,10 @@ _FRESH_GUESS = 8  # one in so many is made from the columns, or the predictors' 
 
 
 @helper
-def _is_stopped(table: Table, target: Target, state: State, g: int) -> bool:
+def _is_stopped(target: Target, state: State, g: int) -> bool:
     """Whether continuing a group's last move would take it out of 0, or through it."""
     coef, last_coef = state.vectors[COEF], state.vectors[LAST_COEF]
-    first, last = span_of(table, state, g)
+    first, last = span_of(state.starts, g)
     agreement, has_moved = 0.0, False
     for u in range(first, last):
         agreement += coef[u] * (coef[u] + target.scalars[STRETCH] * (coef[u] - last_coef[u]))
@@ -44,16 +44,16 @@ def plan_guess(table: Table, target: Target, state: State) -> None:
     groups, n_groups = state.surveyed, 0
     for u in range(len(coef)):
         if coef[u] or last_coef[u]:
-            groups[n_groups] = g = table.group[u // n_classes]
+            groups[n_groups] = g = state.group[u]
             n_groups += n_groups == 0 or groups[n_groups - 1] != g
 
     state.counts[N_GUESSES] += 1
     carried = stretch if state.counts[N_GUESSES] % _FRESH_GUESS else 0.0
     n_passed = 0
     for g in groups[:n_groups]:
-        is_stopped = _is_stopped(table, target, state, g)
+        is_stopped = _is_stopped(target, state, g)
         if is_stopped or carried != stretch:
-            first, last = span_of(table, state, g)
+            first, last = span_of(state.starts, g)
             for u in range(first, last):
                 moved = coef[u] - last_coef[u]
                 step[u] = (-coef[u] if is_stopped else stretch * moved) - carried * moved
@@ -70,8 +70,8 @@ def plan_guess(table: Table, target: Target, state: State) -> None:
 
     for at in range(n_groups):
         g = state.moving[at] = groups[at]
-        is_stopped = _is_stopped(table, target, state, g)
-        first, last = span_of(table, state, g)
+        is_stopped = _is_stopped(target, state, g)
+        first, last = span_of(state.starts, g)
         for u in range(first, last):
             step[u] = -coef[u] if is_stopped else stretch * (coef[u] - last_coef[u])
             last_coef[u] = coef[u]

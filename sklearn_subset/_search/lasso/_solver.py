@@ -53,6 +53,8 @@ class Solver:
         l1, l2, tolerance = np.zeros((3, n_groups))
         self.target = Target(l1, l2, tolerance, np.zeros(arrays.N_SCALARS))
         self.state = State(
+            starts=self.table.starts * self.n_classes,
+            group=self.table.group.repeat(self.n_classes),
             vectors=np.zeros((arrays.N_ROWS, n_columns * self.n_classes)),
             predictors=np.zeros((arrays.N_PREDICTORS, self.n_classes, self._shape[-1])),
             strength=np.zeros(n_groups),
@@ -243,6 +245,7 @@ class Solver:
             vectors=np.empty((arrays.N_VECTORS, room)),
             memory=np.empty((2, arrays.MEMORY, room)),
             shares=np.empty((2, arrays.MEMORY)),
+            is_diagonal=hessian.is_diagonal,
             damping=(_PRECISE_DAMPING if hessian.is_precise else _ROUGH_DAMPING)
             * 100.0**self._n_stalls,
             usual=hessian.usual,
@@ -253,7 +256,7 @@ class Solver:
         size = len(self.coordinates.columns_of(inside)) * self.n_classes
         curvature = self._curvature = self._make_curvature(size)
         matrix = np.zeros((min(size, len(curvature.factor)), size))
-        write_matrix(self.table, self.target, self.state, curvature, inside, matrix)
+        write_matrix(self.target, self.state, curvature, inside, matrix)
         if self.hessian.is_diagonal:
             curvature.factor[: len(matrix), :size] = np.sqrt(matrix)
             return True

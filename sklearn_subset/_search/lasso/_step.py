@@ -29,9 +29,7 @@ from ._arrays import (
     UNIT,
     Curvature,
     State,
-    Table,
     Target,
-    is_diagonal,
     length_of,
     penalties_of,
     span_of,
@@ -42,16 +40,14 @@ from ._factor import append_group, delete_group, solve_lower, solve_upper
 
 
 @helper
-def _rescale(
-    table: Table, target: Target, state: State, curvature: Curvature, vector: Floats
-) -> None:
+def _rescale(target: Target, state: State, curvature: Curvature, vector: Floats) -> None:
     """Correct the factor for the curvature across each group, which changes fast near 0."""
     order, unit, row = curvature.order, state.vectors[UNIT], 0
     if len(state.slack) == len(unit):  # no group has more than one coefficient
         return
     while row < len(vector):
-        g = table.group[order[row] // state.predictors.shape[1]]
-        first, last = span_of(table, state, g)
+        g = state.group[order[row]]
+        first, last = span_of(state.starts, g)
         l1, part = penalties_of(target, g)[0], vector[row : row + last - first]
         if l1 > 0:
             own, across = curvature.across[g, 0], curvature.across[g, 1]
@@ -64,7 +60,7 @@ def _rescale(
 
 
 @helper
-def _solve(table: Table, target: Target, state: State, curvature: Curvature) -> None:
+def _solve(target: Target, state: State, curvature: Curvature) -> None:
     """Turn RIGHT into SOLUTION by L-BFGS, with the factor as its first Hessian."""
     size, n_pairs, shares = state.counts[N_FACTORED], state.counts[N_PAIRS], curvature.shares
     vector, steps, falls = (
@@ -79,10 +75,10 @@ def _solve(table: Table, target: Target, state: State, curvature: Curvature) -> 
         at = pair % MEMORY
         shares[1, at] = shares[0, at] * dot(vector, steps[at])
         add_multiple(vector, -shares[1, at], falls[at])
-    _rescale(table, target, state, curvature, vector)
-    solve_lower(curvature, vector)
-    solve_upper(curvature, vector)
-    _rescale(table, target, state, curvature, vector)
+    _rescale(target, state, curvature, vector)
+    solve_lower(curvature.factor, vector)
+    solve_upper(curvature.factor, vector)
+    _rescale(target, state, curvature, vector)
     for i in range(size):
         vector[i] *= state.sums[SCALE]
     for pair in range(oldest, n_pairs):
@@ -117,30 +113,30 @@ def _must_pause(state: State, curvature: Curvature) -> bool:
     if state.counts[BUDGET] < 0:
         return True
     size = state.counts[N_FACTORED]
-    state.counts[BUDGET] -= size * (MEMORY if is_diagonal(curvature) else size)
+    state.counts[BUDGET] -= size * (MEMORY if curvature.is_diagonal else size)
     return False
 
 
 @helper
-def _dismiss(table: Table, target: Target, state: State, curvature: Curvature) -> bool:
+def _dismiss(target: Target, state: State, curvature: Curvature) -> bool:
     """Take the groups that will stay at 0 out of the factor. Return whether that is done."""
-    n_classes, order = state.predictors.shape[1], curvature.order
+    order = curvature.order
     for row in range(state.counts[N_FACTORED] - 1, -1, -1):
-        g = table.group[order[row] // n_classes]
+        g = state.group[order[row]]
         is_out = target.l1[g] == np.inf or excess_of(target, state, g) <= 0
-        if is_out and order[row] == table.starts[g] * n_classes:
+        if is_out and order[row] == state.starts[g]:
             if _must_pause(state, curvature):
                 return False
-            delete_group(table, state, curvature, row)
+            delete_group(state, curvature, row)
     return True
 
 
 @helper
-def _list_waiting(table: Table, target: Target, state: State, curvature: Curvature) -> None:
+def _list_waiting(target: Target, state: State, curvature: Curvature) -> None:
     """List the groups that the factor lacks, and that are in or would gain by entering."""
     n_waiting = 0
     for g in state.surveyed[: state.counts[N_SURVEYED]]:
-        is_known = curvature.place[span_of(table, state, g)[0]] != OUTSIDE
+        is_known = curvature.place[span_of(state.starts, g)[0]] != OUTSIDE
         if is_known and not curvature.is_factored[g] and excess_of(target, state, g) > 0:
             state.moving[n_waiting] = g
             n_waiting += 1
@@ -148,7 +144,7 @@ def _list_waiting(table: Table, target: Target, state: State, curvature: Curvatu
 
 
 @helper
-def _admit(table: Table, target: Target, state: State, curvature: Curvature) -> bool:
+def _admit(target: Target, state: State, curvature: Curvature) -> bool:
     """Add the waiting groups to the factor, the strongest first. Return whether that is done."""
     waiting, n_waiting = state.moving, state.counts[N_MOVING]
     while True:
@@ -162,62 +158,60 @@ def _admit(table: Table, target: Target, state: State, curvature: Curvature) -> 
         if _must_pause(state, curvature):
             return False
         g, waiting[best], row = waiting[best], OUTSIDE, state.counts[N_FACTORED]
-        append_group(table, target, state, curvature, g)
+        append_group(target, state, curvature, g)
         state.counts[N_PAIRS] = 0
-        if most < np.inf and _is_redundant(table, target, state, curvature, row):
-            delete_group(table, state, curvature, row)
+        if most < np.inf and _is_redundant(target, state, curvature, row):
+            delete_group(state, curvature, row)
 
 
 @helper
-def _is_redundant(
-    table: Table, target: Target, state: State, curvature: Curvature, row: int
-) -> bool:
+def _is_redundant(target: Target, state: State, curvature: Curvature, row: int) -> bool:
     """Whether the last group, which starts at a row, is a twin that the others would satisfy."""
-    g = table.group[curvature.order[row] // state.predictors.shape[1]]
+    g = state.group[curvature.order[row]]
     size = state.counts[N_FACTORED]
-    if is_diagonal(curvature) or size > row + 1:
+    if curvature.is_diagonal or size > row + 1:
         return False
     pivot, vector = curvature.factor[row, row], curvature.vectors[SOLUTION, :size]
     if pivot * pivot > 1e3 * curvature.damping * max(curvature.across[g, 0], curvature.usual):
         return False
     for i in range(size):
         vector[i] = state.vectors[RESIDUAL, curvature.order[i]]
-    solve_lower(curvature, vector)
+    solve_lower(curvature.factor, vector)
     left = vector[row] * pivot * state.vectors[UNIT, curvature.order[row]]
     return left <= tolerance_of(target, g) / 2
 
 
 @helper
-def _start_step(table: Table, state: State, curvature: Curvature) -> None:
+def _start_step(state: State, curvature: Curvature) -> None:
     order, right = curvature.order, curvature.vectors[RIGHT]
-    n_classes, n_moving = state.predictors.shape[1], 0
+    n_moving = 0
     for row in range(state.counts[N_FACTORED]):
         u = order[row]
         right[row], state.vectors[STEP, u] = state.vectors[RESIDUAL, u], 0.0
-        g = table.group[u // n_classes]
-        if u == table.starts[g] * n_classes:
+        g = state.group[u]
+        if u == state.starts[g]:
             state.moving[n_moving] = g
             n_moving += 1
     state.counts[N_MOVING] = n_moving
 
 
 @helper
-def _aim(table: Table, target: Target, state: State, curvature: Curvature) -> bool:
+def _aim(target: Target, state: State, curvature: Curvature) -> bool:
     """Minimise the quadratic model, and return whether that is done.
 
     A group that would pass through 0 stops there and leaves.
     """
     coef, unit, step = state.vectors[COEF], state.vectors[UNIT], state.vectors[STEP]
     order, right, solution = curvature.order, curvature.vectors[RIGHT], curvature.vectors[SOLUTION]
-    n_classes, n_moving = state.predictors.shape[1], state.counts[N_MOVING]
+    n_moving = state.counts[N_MOVING]
     while True:
         if _must_pause(state, curvature):
             return False
-        _solve(table, target, state, curvature)
+        _solve(target, state, curvature)
         length, leaving, row = 1.0, OUTSIDE, 0
         for g in state.moving[:n_moving]:
             if curvature.is_factored[g]:
-                first, last = span_of(table, state, g)
+                first, last = span_of(state.starts, g)
                 room = speed = 0.0
                 for u in range(first, last):
                     room += unit[u] * (coef[u] + step[u])
@@ -230,25 +224,25 @@ def _aim(table: Table, target: Target, state: State, curvature: Curvature) -> bo
             right[i] *= 1 - length
         if leaving == OUTSIDE:
             break
-        first, last = span_of(table, state, table.group[order[leaving] // n_classes])
+        first, last = span_of(state.starts, state.group[order[leaving]])
         for u in range(first, last):
             step[u] = -coef[u]
-        delete_group(table, state, curvature, np.int64(leaving))
+        delete_group(state, curvature, np.int64(leaving))
     for row in range(state.counts[N_FACTORED]):
         curvature.vectors[LAST_RIGHT, row] = state.vectors[RESIDUAL, order[row]]
     return True
 
 
 @inlined
-def plan_step(table: Table, target: Target, state: State, curvature: Curvature) -> bool:
+def plan_step(target: Target, state: State, curvature: Curvature) -> bool:
     """Go on from the present phase, and return whether the step is ready."""
     counts = state.counts
-    if counts[PHASE] == DISMISSING and _dismiss(table, target, state, curvature):
-        _list_waiting(table, target, state, curvature)
+    if counts[PHASE] == DISMISSING and _dismiss(target, state, curvature):
+        _list_waiting(target, state, curvature)
         counts[PHASE] = ADMITTING
-    if counts[PHASE] == ADMITTING and _admit(table, target, state, curvature):
-        _start_step(table, state, curvature)
+    if counts[PHASE] == ADMITTING and _admit(target, state, curvature):
+        _start_step(state, curvature)
         counts[PHASE] = AIMING
-    if counts[PHASE] == AIMING and _aim(table, target, state, curvature):
+    if counts[PHASE] == AIMING and _aim(target, state, curvature):
         counts[PHASE] = STEPPED
     return counts[PHASE] == STEPPED
