@@ -56,11 +56,11 @@ def stage_sizes(search: Search, aim: int | None = None) -> list[int]:
 def deeper_aim(design: Design, fits: LassoFits, size: int, watches_lasso: bool) -> int | None:
     """Return a size to aim at if a stage is not worth its folds.
 
-    They seldom prefer a smaller refit than the default criterion, or a smaller lasso than AIC.
+    They seldom prefer a smaller refit than the default criterion, or a smaller lasso than AICc.
     """
     if not design.family.is_least_squares and design.loss.may_be_overdispersed:
         return None  # a criterion would need the dispersion, and without it goes far too deep
-    name, deviance = ("aic", fits.deviance) if watches_lasso else ("auto", fits.refits.deviance)
+    name, deviance = ("aicc", fits.deviance) if watches_lasso else ("auto", fits.refits.deviance)
     criterion, sizes = cautious_criterion(name, design, Sample.of(design)), fits.refits.sizes
     best = sizes[criterion.score(deviance, fits.refits.n_coefs, sizes).argmin()]
     if sizes[-1] >= _PAST_THE_BEST * best:
