@@ -16,6 +16,7 @@ LARGE_TIMEOUT = 45  # seconds
 
 def large_problems(seed):
     for family in ("gaussian", "binomial"):
+        yield "text, 30,000 x 1,000", family, *simulate_text(family, 30_000, 1000, seed)
         yield "text, 50,000 x 20,000", family, *simulate_text(family, 50_000, 20_000, seed)
         yield "2,000 x 20,000", family, *simulate_family(family, 2000, 20_000, 0.35, 5, 0.4, seed)
     X, bought = binary_table("Caravan")
