@@ -343,3 +343,16 @@ def test_a_screened_homotopy_is_exact_even_if_its_slots_run_out(
     products = ((y - refits.coefs @ X.T - refits.intercepts[:, None]) * copies) @ X
     assert_allclose(products[refits.supports], 0, atol=1e-9)
     assert shape != "twins" or not lasso.supports[:, 100:120].any()
+
+
+@pytest.mark.usefixtures("kept_sparse")
+def test_only_a_lopsided_sparse_column_makes_the_stages_wait_for_the_lasso(staged, monkeypatch):
+    monkeypatch.setattr(_refits, "_MANY_TERMS", 0)
+    rng = np.random.default_rng(0)
+    X = (rng.random((1200, 130)) < 0.1).astype(float)
+    y = rng.logistic(size=1200) < 3 * X[:, :8] @ np.tile([1, -1], 4)
+    make = partial(LassoRefit, family="binomial", alphas=40, cv=3)
+    mixed = staged(make(), sparse.csr_array(X), y)
+    assert_allclose(mixed.alpha_, make().fit(X, y).alpha_)
+    X[:, -1] = np.isin(np.arange(1200), y.nonzero()[0][:2])
+    assert len(staged(make(), sparse.csr_array(X), y).path_) > len(mixed.path_)

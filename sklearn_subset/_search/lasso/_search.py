@@ -26,12 +26,11 @@ from ._homotopy import HomotopyLasso
 from ._lasso import Lasso, uncounted
 from ._penalty import Penalty
 from ._refits import is_crowded, is_large_and_sparse
-from ._stages import deeper_aim, stage_sizes
+from ._stages import deeper_aim, may_need_reserves, stage_sizes
 
 # Each knot of the homotopy is a pass over wide data. With more rows, the general solver is quicker.
 _MAX_HOMOTOPY_ROWS = 500
 _PAIRS_PER_VALUE = 8  # so many pairs of columns cost a fold as much as one stored value does
-_SAFE_ROWS_PER_COLUMN = 4  # with fewer, a long path may well separate every row
 
 
 class LassoOptions(NamedTuple):
@@ -117,8 +116,9 @@ class LassoSearch(Search):
                     return self.plan()
                 if len(fits.alphas) <= n_scored or fits.refits.sizes.max() < self.bounds.min_size:
                     continue
-                plan, needs_reserves = self.plan(), _may_need_reserves(self.design)
-                watches_lasso = self.gammas[0] == 1 or (plan.narrow is not None and needs_reserves)
+                plan = self.plan()
+                needs_reserves = plan.narrow is not None and may_need_reserves(self.design)
+                watches_lasso = self.gammas[0] == 1 or needs_reserves
                 if aim := deeper_aim(self.design, fits, size, watches_lasso):
                     sizes = stage_sizes(self, aim)
                     continue
@@ -266,12 +266,6 @@ def _folds_keep_rows(design: Design) -> bool:
     if not (design.family.is_least_squares and is_large_and_sparse(design)):
         return False
     return has_dear_square(design) or is_crowded(design)
-
-
-def _may_need_reserves(design: Design) -> bool:
-    """Whether the refits may end further down the path, where the lasso itself could then win."""
-    n_columns = len(design.terms.columns)
-    return is_crowded(design) or len(design.rows) < _SAFE_ROWS_PER_COLUMN * n_columns
 
 
 def _require_a_size(sizes: Ints, bounds: Bounds) -> None:

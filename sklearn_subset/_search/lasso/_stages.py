@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import sparse
 
 from ..._criteria._sample import Sample
 from ..._models._fits import LassoFits, Outcome
@@ -17,6 +18,8 @@ _ORDINARY_WORK = 1_000_000_000
 _FIRTH_FACTOR = 50  # on the work of refits that separate a few rows
 _SPARSE_FACTOR = 8  # on the work of least squares, since a sparse table is so quick to read
 _FEWEST_TERMS = 32
+_SAFE_ROWS_PER_COLUMN = 4  # with fewer, a long path may well separate every row
+_SAFE_ROWS_PER_SIDE = 5  # of a sparse column: with fewer, it may separate some in a fold
 _PAST_THE_BEST = 1.5  # times the terms of the best model by a criterion
 _MARGIN = 1.2  # on an aim, since a stage ends at the last alpha short of it
 _DEEPEST_AIM = 0.7  # of the most terms
@@ -66,6 +69,23 @@ def deeper_aim(design: Design, fits: LassoFits, size: int, watches_lasso: bool) 
     if sizes[-1] >= _PAST_THE_BEST * best:
         return None
     return 2 * size if best == sizes[-1] else math.ceil(_MARGIN * max(_PAST_THE_BEST * best, size))
+
+
+def may_need_reserves(design: Design) -> bool:
+    """Whether the refits may end further down the path, where the lasso itself could then win."""
+    if len(design.rows) < _SAFE_ROWS_PER_COLUMN * len(design.terms.columns):
+        return True
+    return is_crowded(design) and not _is_well_mixed(design)
+
+
+def _is_well_mixed(design: Design) -> bool:
+    """Whether each column of a sparse table has several rows on either side of the null model."""
+    if not (design.family.can_separate and sparse.issparse(design.columns.values)):
+        return False
+    is_stored = design.columns.values[design.scaling.varies[:-1]] != 0
+    score = design.loss.expand(design.loss.offset + design.null_intercept[..., None]).score
+    sides = np.vstack([score > 0, score < 0]).astype(np.int64)
+    return bool((is_stored @ sides.T >= _SAFE_ROWS_PER_SIDE).all())
 
 
 def _needs_firth(search: Search) -> bool:
