@@ -82,7 +82,7 @@ class _Unpenalised(Solver):
 
     def rules_out_separation(self) -> bool:
         """Try for a cheap proof. Failing that, `least_pivot` is left up to date."""
-        if self.hessian.exact_weights is None:
+        if self.hessian.exact_weights is None or self.least_pivot < _LEAST_PIVOT:
             return False
         return self._has_dual_point() or (self.renew() and self._has_dual_point())
 
@@ -92,6 +92,8 @@ class _Unpenalised(Solver):
         Any weighted regression of the score leaves one, so an old Hessian serves as well as a new.
         """
         weights = self.hessian.exact_weights
+        if self.least_pivot < _LEAST_PIVOT:  # the damping would hide a separating direction
+            return False
         if weights is None or (shift := self.next_shift()) is None:
             return False
         curvature = self.design.loss.expand(self.own_eta()).row_curvature
