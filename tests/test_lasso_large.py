@@ -10,10 +10,21 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 from sklearn.linear_model import LinearRegression, lasso_path
+from sklearn.model_selection import KFold
 
 from sklearn_subset import LassoRefit, _heartbeat, cross_validate_path, lasso_refit_path
-from sklearn_subset._search.lasso import _coordinates, _refits, _search, _solver, _stages
+from sklearn_subset._problem import _columns
+from sklearn_subset._search.lasso import (
+    _coordinates,
+    _hessians,
+    _refits,
+    _search,
+    _slots,
+    _solver,
+    _stages,
+)
 
 from . import data, test_families, test_workers
 from .test_lasso_families import FAMILIES, simulate, worst_violation
@@ -215,3 +226,133 @@ def test_rounding_does_not_grow_along_thousands_of_alphas():
         alphas=path.alphas[-20:], coefs=path.coefs[-20:], intercepts=path.intercepts[-20:]
     )
     assert worst_violation(end, X, y, "gamma", groups, np.ones(12), ones, 0.9) < 1e-6
+
+
+def sparse_counts(family, n, p, seed):
+    """Return counts with a twin, a near twin and an empty column, and a response."""
+    rng = np.random.default_rng(seed)
+    X = rng.poisson(rng.uniform(0.05, 0.5, p), (n, p)).astype(float)
+    X[:, 4], X[:, 5], X[:, 6] = X[:, 0], X[:, 1] * (1 + 1e-3 * rng.standard_normal(n)), 0
+    eta = X[:, 0] - X[:, 1] + X[:, 2] / 2
+    if family == "multinomial":
+        return X, (np.outer(eta, [-1, 0, 1]) + rng.gumbel(size=(n, 3))).argmax(axis=1)
+    if family == "gaussian":
+        return X, eta + rng.standard_normal(n)
+    return X, data.glm_response(family, eta, rng)
+
+
+@pytest.fixture
+def kept_sparse(monkeypatch):
+    """Treat small sparse tables as large ones are."""
+    monkeypatch.setattr(_columns, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(_refits, "_MANY_SPARSE_COLUMNS", 0)
+
+
+@pytest.mark.usefixtures("kept_sparse")
+@pytest.mark.parametrize("family", ["binomial", "poisson", "multinomial"])
+@pytest.mark.parametrize("width", [1, 3])
+def test_sparse_hessians_are_those_of_the_dense_table(monkeypatch, family, width):
+    monkeypatch.setattr(_hessians, "_BLOCK_COLUMNS", 7)
+    add, errors = _hessians.Hessian.add, []
+
+    def checked(self, groups):
+        add(self, groups)
+        rows, mixing = self.coordinates.basis(self.groups)
+        basis, count = (mixing @ rows).toarray(), self.n_classes
+        curvature = self._expansion.curvature.reshape(count, count, -1)
+        expected = np.einsum("abi,ji,ki->ajbk", curvature, basis, basis, optimize=True)
+        errors.append(np.abs(self._blocks[:, : len(basis), :, : len(basis)] - expected).max())
+
+    monkeypatch.setattr(_hessians.Hessian, "add", checked)
+    X, y = sparse_counts(family, 150, 60, 0)
+    groups, copies = np.arange(60) // width, np.arange(150) % 3 + 1
+    options = {"family": family, "gamma": 1, "feature_groups": groups, "sample_weight": copies}
+    path = lasso_refit_path(sparse.csr_array(X), y, alphas=np.geomspace(0.3, 0.02, 5), **options)
+    assert max(errors) < 1e-10
+    assert worst_violation(path, X, y, family, groups, np.ones(60), copies) < 1e-6
+
+
+@pytest.mark.usefixtures("kept_sparse")
+def test_folds_that_keep_their_sparse_rows_score_as_least_squares_does():
+    X, y = sparse_counts("gaussian", 200, 20, 1)
+    X[:, 4] = X[:, 7:].sum(axis=1)  # dependent, but with one solution while some are out
+    alphas, folds = np.geomspace(0.4, 0.08, 5), list(KFold(3).split(X))
+    model = LassoRefit(alphas=alphas, standardize=False, cv=folds).fit(sparse.csr_array(X), y)
+    for i, (train, test) in enumerate(folds):
+        centred = X[train] - X[train].mean(axis=0)
+        coefs = lasso_path(centred, y[train], alphas=alphas, tol=1e-13, max_iter=10**6)[1]
+        for coef, score in zip(coefs.T, model.cv_results_[f"split{i}_test_score"], strict=True):
+            columns = np.column_stack([np.ones(200), X[:, coef != 0]])
+            residuals = y - columns @ np.linalg.lstsq(columns[train], y[train])[0]
+            assert_allclose(score, -np.mean(residuals[test] ** 2))
+
+
+@pytest.mark.usefixtures("kept_sparse")
+def test_extreme_rows_of_a_sparse_refit_are_told_from_separated_ones(monkeypatch):
+    monkeypatch.setattr(_refits, "_MANY_TERMS", 0)
+    monkeypatch.delattr(_refits, "Fit")
+    rng = np.random.default_rng(0)
+    X = rng.poisson(0.5, (600, 8)).astype(float)
+    X[:5, 0] = 15
+    y = rng.logistic(size=600) < 2 * (X[:, 0] - X[:, 1])
+    model = LassoRefit(0.002, family="binomial").fit(sparse.csr_array(X), y)
+    chances = expit(X @ model.coef_.ravel() + model.intercept_)
+    assert model.gamma_ == 0
+    assert chances.max() > 1 - 1e-10
+    assert_allclose((y - chances) @ X[:, model.support_], 0, atol=1e-6)
+
+    X[:, -1] = np.isin(np.arange(600), y.nonzero()[0][-12:])
+    assert model.fit(sparse.csr_array(X), y).gamma_ == 1
+
+
+def test_folds_are_not_scored_while_a_criterion_still_falls(staged, monkeypatch):
+    X, y = problem("gaussian", 500, 200, n_true=50)
+    whole, depths = LassoRefit().fit(X, y), set()
+    search = _search._FoldSearch.__call__
+
+    def noting_depth(self, *arguments):
+        depths.add(len(self.alphas))
+        return search(self, *arguments)
+
+    monkeypatch.setattr(_search._FoldSearch, "__call__", noting_depth)
+    early = staged(LassoRefit(), X, y)
+    assert depths == {len(early.path_)} != {100}
+    assert early.alpha_ == whole.alpha_
+
+
+@pytest.mark.parametrize("shape", ["twins", "binary", "factors"])
+@pytest.mark.parametrize("slots_per_column", [0, 3])
+def test_a_screened_homotopy_is_exact_even_if_its_slots_run_out(
+    monkeypatch, shape, slots_per_column
+):
+    monkeypatch.setattr(_slots, "_SLOTS_PER_COLUMN", slots_per_column)
+    monkeypatch.setattr(_slots, "_WORK_PER_CALL", 0)
+    X, y = problem("gaussian", 35, 500, 4)
+    if shape == "twins":
+        X[:, 100:120], X[:, 120:140] = -2 * X[:, :20], X[:, :20] + 1e-7 * X[:, 20:40]
+    X = {"twins": X, "binary": (X > 0.5) * 1.0, "factors": X + 3 * X[:, :1]}[shape]
+    copies = np.arange(35) % 3 + 1
+    solve = partial(lasso_refit_path, X, y, sample_weight=copies, alphas=12)
+    lasso, refits = solve(gamma=1), solve(gamma=0)
+
+    spread = np.sqrt(np.cov(X.T, fweights=copies, ddof=0).diagonal())
+    pulls = ((y - lasso.coefs @ X.T - lasso.intercepts[:, None]) * copies) @ X
+    pulls /= copies.sum() * spread * lasso.alphas[:, None]
+    assert np.abs(pulls).max() < 1 + 1e-9
+    assert_allclose(pulls[lasso.coefs != 0], np.sign(lasso.coefs[lasso.coefs != 0]), rtol=1e-9)
+    products = ((y - refits.coefs @ X.T - refits.intercepts[:, None]) * copies) @ X
+    assert_allclose(products[refits.supports], 0, atol=1e-9)
+    assert shape != "twins" or not lasso.supports[:, 100:120].any()
+
+
+@pytest.mark.usefixtures("kept_sparse")
+def test_only_a_lopsided_sparse_column_makes_the_stages_wait_for_the_lasso(staged, monkeypatch):
+    monkeypatch.setattr(_refits, "_MANY_TERMS", 0)
+    rng = np.random.default_rng(0)
+    X = (rng.random((1200, 130)) < 0.1).astype(float)
+    y = rng.logistic(size=1200) < 3 * X[:, :8] @ np.tile([1, -1], 4)
+    make = partial(LassoRefit, family="binomial", alphas=40, cv=3)
+    mixed = staged(make(), sparse.csr_array(X), y)
+    assert_allclose(mixed.alpha_, make().fit(X, y).alpha_)
+    X[:, -1] = np.isin(np.arange(1200), y.nonzero()[0][:2])
+    assert len(staged(make(), sparse.csr_array(X), y).path_) > len(mixed.path_)
