@@ -14,13 +14,14 @@ from .._lazy import cached_property
 from .._limits import MAX_REDUCED_COLUMNS
 from .._typing import Floats, Ints, Matrix
 from . import _dask
+from ._split_sums import Entries, add_dense_products, add_thin_products
 from ._tables import densify
 
 _BLOCK_VALUES = 2**17
 _MIN_BLOCK_ROWS, _QR_VALUES = 2048, 2**19
 _SHIFT_SAMPLE = 9
 _SHORTEST_LOOP = 16  # values: NumPy is slow along shorter rows
-_DENSE_SHARE = 0.04  # above this share of stored values, dense blocks multiply faster
+_DENSE_SHARE = 0.15  # above this share of stored values, dense blocks multiply faster
 
 _NEGLIGIBLE_COST = 2e8  # nanoseconds. The square form tells the rank, so it is worth this much.
 _TALLEST_COPY = 10  # rows per column: a copy of taller dense rows would dwarf the square form
@@ -68,7 +69,7 @@ class Rows:
     @property
     def _cost_of_products(self) -> float:
         n_rows, n_columns = len(self), len(self.columns)
-        products = 10 * self.X.nnz**2 / n_rows if self._is_thin else 0.02 * n_rows * n_columns**2
+        products = 2 * self.X.nnz**2 / n_rows if self._is_thin else 0.02 * n_rows * n_columns**2
         return products + (30 + 0.01 * n_columns) * n_columns**2
 
     @property
@@ -109,12 +110,17 @@ class Rows:
 
         A sparse X must have a shift of 0.
         """
-        if self._is_thin:
-            X, y, weight = self.take()
-            table = sparse.hstack([np.ones((len(y), 1)), X, (y - shift[-1])[:, None]], format="csr")
-            weighted = table if weight is None else table.multiply(weight[:, None])
-            return (table.T @ weighted).toarray()
         total = np.zeros((len(shift) + 1,) * 2)
+        if self._is_thin:
+            ends = np.array([0, len(shift)], dtype=np.uint32)
+            for X, y, weight in self._chunks(len(total)):
+                X, dense = sparse.csr_array(X), np.array([np.ones(len(y)), y - shift[-1]])
+                places = (X.indices + 1).astype(np.uint32)
+                thin = Entries(X.indptr.astype(np.uint64), places, X.data.astype(np.float64))
+                weight = np.ones(len(y)) if weight is None else np.array(weight, dtype=np.float64)
+                add_dense_products(dense, ends, weight, total)
+                add_thin_products(dense, ends, thin, weight, total)
+            return total + total.T
         for block in self._blocks(shift):
             total += block.T @ block
         return total

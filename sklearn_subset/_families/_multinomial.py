@@ -5,7 +5,6 @@ class, and they sum to 0.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy.special import softmax
 from sklearn.metrics import accuracy_score
 from sklearn.utils import ClassifierTags, Tags
 
+from .._lazy import cached_property
 from .._typing import Floats, Mask, Matrix
 from ._base import Family, Response
 from ._binomial import Binomial, are_proportions

@@ -6,7 +6,6 @@ plus (1 - l / d) of its events'. doc/theory.rst derives the Hessian and the boun
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy.special import expit
 
 from .._data._tables import densify
 from .._data._weights import are_whole
+from .._lazy import cached_property
 from .._typing import Floats, Matrix
 from . import _risk_sets
 from ._loss import Expansion, Loss, Observations, dual_cost_factor, has_run_away

@@ -8,10 +8,10 @@ row, or a sum of tied rows, so only b is ever dense.
 
 from typing import NamedTuple
 
+from .._data._split_sums import Entries
 from .._jit import helper, kernel
 from .._typing import Floats
 from ._risk_sets import NO_GROUP, Merges, Timeline
-from ._split_sums import Entries
 
 
 class Pairings(NamedTuple):

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy.special import chdtr
 
 from .._data._response import as_numbers
 from .._data._weights import Weights
+from .._lazy import cached_property
 from .._typing import Floats, Ints, Matrix
 from ._base import Family
 from ._loss import (

@@ -1,12 +1,17 @@
 """A model's columns in two parts, so that a factor costs a Hessian as much as one column does."""
 
-from functools import cached_property
-
 import numpy as np
 from scipy import sparse
 
+from .._data._split_sums import (
+    Entries,
+    Places,
+    add_dense_products,
+    add_thin_forms,
+    add_thin_products,
+)
+from .._lazy import cached_property
 from .._typing import Floats, Ints, Mask, Matrix
-from ._split_sums import Entries, Places, add_dense_products, add_thin_forms, add_thin_products
 
 _FEW_DENSE = 16  # columns: BLAS is slow on so few long ones
 _MANY_VALUES = 2**16  # fewer would not repay compiling

@@ -1,10 +1,11 @@
 """Finding the coefficients that the rows cannot tell apart."""
 
-from functools import cached_property, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from .._lazy import cached_property
 from .._models._least_squares import LeastSquares
 from .._problem._design import Design
 from .._problem._squares import Squares

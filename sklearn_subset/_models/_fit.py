@@ -1,11 +1,11 @@
 """The maximum-likelihood fit of one model, and the coefficients to report for it."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._families._loss import Loss
+from .._lazy import cached_property
 from .._problem._design import Design
 from .._tolerances import FLAT
 from .._typing import Floats, Ints, Matrix

@@ -1,12 +1,12 @@
 """A maximum-likelihood fit that moves between models, with true bounds on the moves not fitted."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._heartbeat import beat
+from .._lazy import cached_property
 from .._problem._columns import FEWEST_THIN
 from .._problem._design import Design
 from .._problem._squares import Squares

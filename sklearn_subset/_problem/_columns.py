@@ -1,7 +1,6 @@
 """The candidate columns as Newton's method and the lasso take them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +9,7 @@ from .._data._rows import Rows
 from .._data._scaling import Scaling
 from .._data._tables import densify
 from .._families._split import SplitColumns
+from .._lazy import cached_property
 from .._typing import Floats, Ints, Mask, Matrix
 
 _SMALL_TABLE = 2**16  # values: a sparse table this small is far quicker dense

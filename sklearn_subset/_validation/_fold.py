@@ -1,7 +1,7 @@
 """One split: the problem of its training rows, and the scores of models on its test rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from .._data._reduction import choose_shift
 from .._data._rows import Rows
 from .._data._scaling import Products
 from .._data._tables import take
+from .._lazy import cached_property
 from .._models._fits import Coefficients, Fits, Subsets
 from .._problem._design import Design, LeastSquaresDesign, Problem
 from .._typing import Floats, Ints, Table

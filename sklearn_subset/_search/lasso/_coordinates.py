@@ -1,7 +1,6 @@
 """Coordinates in which each term's penalty is the length of its coefficients."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from ..._data._rows import Rows
 from ..._data._tables import densify
 from ..._families._loss import Loss, Observations
 from ..._heartbeat import beat
+from ..._lazy import cached_property
 from ..._models._fits import Coefficients
 from ..._problem._columns import moments, transposed
 from ..._problem._design import Design, LeastSquaresDesign
@@ -87,7 +87,7 @@ class Stored:
             )
         ones, zeros = np.ones(len(y)), np.zeros(len(y))
         constant = zeros if constant is None else constant
-        mean = (scaling.mean - scaling.centre) * np.sqrt(scaling.total_weight) * scaling.factor
+        mean = scaling.mean_lengths
         return cls(
             design.family.loss(Observations(y * scaling.length[-1], ones, zeros, "precision")),
             [Part(values, ones)],

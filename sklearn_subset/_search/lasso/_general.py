@@ -3,12 +3,12 @@
 import math
 import warnings
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..._heartbeat import Count
+from ..._lazy import cached_property
 from ..._models._fits import Fits, LassoFits, Outcome
 from ..._problem._design import Design
 from ..._tolerances import LASSO_PRECISION

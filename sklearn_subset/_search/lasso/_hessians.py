@@ -1,7 +1,6 @@
 """The Hessian that steers the solver, for a working set of groups that grows."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,6 +8,7 @@ from numpy.typing import DTypeLike
 from ..._families._loss import Expansion
 from ..._families._rowwise import RowExpansion
 from ..._heartbeat import beat
+from ..._lazy import cached_property
 from ..._typing import Floats, Ints, Matrix
 from ._arrays import OUTSIDE
 from ._coordinates import Coordinates

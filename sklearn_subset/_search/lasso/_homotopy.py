@@ -1,11 +1,11 @@
 """The exact lasso by homotopy, with the least-squares refit at every alpha."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from ..._heartbeat import Count
+from ..._lazy import cached_property
 from ..._limits import MAX_WORKSPACE
 from ..._models import _updates
 from ..._models._fits import LassoFits
@@ -27,11 +27,9 @@ class HomotopyLasso(Lasso):
         scaling = squares.reduced.scaling
         root_weight = np.sqrt(scaling.total_weight)
         self._level_per_alpha = root_weight / scaling.length[-1]
-        if (
-            penalty.standardize
-        ):  # by the standard deviation, which is centred even without an intercept
-            mean = (scaling.mean - scaling.centre) * root_weight * scaling.factor
-            variance = 1 - mean[:-1] ** 2
+        # The standard deviation is centred even without an intercept.
+        if penalty.standardize:
+            variance = 1 - scaling.mean_lengths[:-1] ** 2
             self._penalty = np.sqrt(np.where(variance > 1e-14, variance, 0))
         else:
             self._penalty = root_weight / scaling.length[:-1]

@@ -1,12 +1,12 @@
 """Maximum likelihood on each support of a path, for as far along it as that exists."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ..._heartbeat import Count, beat
+from ..._lazy import cached_property
 from ..._models import make_model
 from ..._models._fit import Fit
 from ..._models._fits import Fits, Outcome

@@ -3,7 +3,7 @@
 import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..._checks import check_integer, check_number, falling
 from ..._criteria._criterion import Criterion
 from ..._criteria._sample import Sample
 from ..._heartbeat import Count, progress
+from ..._lazy import cached_property
 from ..._limits import MAX_TERM_COEFS
 from ..._models._fits import LassoFits
 from ..._problem._design import Design
