@@ -32,6 +32,7 @@ X, y = table[:, 1:], table[:, 0]
 FIRST_CALLS = [
     "BestSubsetRegressor().fit(X, y)",
     "BestSubsetClassifier().fit(X, y > 0)",
+    "BestSubsetClassifier().fit(np.c_[X, X**2, X**3], y > 0)",
     "StepwiseSelector().fit(X, y)",
     "LassoRefit().fit(X, y)",
     "LassoRefit(family='binomial').fit(X, y > 0)",
