@@ -53,7 +53,10 @@ def progress(label: str, verbose: int, **layout: Any) -> Iterator[Count]:
     if not verbose:
         yield uncounted
         return
-    with tqdm(desc=label, miniters=0, **layout) as bar, heard_by(lambda: bar.update(0)):
+    with (
+        tqdm(desc=label, miniters=0, smoothing=0, **layout) as bar,
+        heard_by(lambda: bar.update(0)),
+    ):
         yield bar.update
 
 

@@ -147,3 +147,25 @@ def test_a_criterion_judges_the_refit():
     refit, shrunk = (LassoRefit(gamma=gamma, criterion="bic").fit(X, y) for gamma in (0, 1))
     assert refit.alpha_ == shrunk.alpha_
     assert np.flatnonzero(refit.support_).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("shape", [(32, 600), (100, 30)])
+@pytest.mark.parametrize("seed", range(3))
+def test_one_vast_row_gives_no_coefficient_against_its_pull(shape, seed):
+    X = np.random.default_rng(seed).normal(size=shape)
+    X[0] = 9999999  # so that the columns agree to 12 digits once they are standardised
+    y = X[:, :6].sum(axis=1)
+    path = lasso_refit_path(X, y, gamma=1)
+    assert len(path) == 100
+    standardised = (X - X.mean(axis=0)) / X.std(axis=0)
+    pulls = (y[:, None] - path.predict(X)).T @ standardised / len(y) / path.alphas[:, None]
+    assert np.abs(pulls).max() < 1 + 1e-6
+    assert_allclose(pulls[path.coefs != 0], np.sign(path.coefs[path.coefs != 0]), atol=1e-6)
+
+
+def test_a_tied_column_that_stays_at_zero_is_not_selected():
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.random((60, 600)) < 0.03
+        path = lasso_refit_path(X, X[:, :9].sum(axis=1) + rng.integers(2, size=60), gamma=1)
+        assert (np.abs(path.coefs[path.supports]) > 1e-12).all()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._jit import helper, kernel
-from .._tolerances import EPS, MAX_INFLATION, MOVE_TIE, STALE
+from .._tolerances import EPS, LASSO_PRECISION, MAX_INFLATION, MOVE_TIE, ROUNDING, STALE
 from .._typing import Floats, Ints, Mask
 from ._vectors import add_multiple, dot
 
@@ -98,7 +98,7 @@ class Homotopy(NamedTuple):
     pull: Floats  # (p,). In the model: its penalty times its sign. Outside: 0.
     slope: Floats  # (p,): how fast `State.value` changes with the level
     shrunk: Floats  # (n_entries,): the lasso's coefficients, packed like Record.coefs
-    excess: Floats  # (n_fits,): its RSS above the refit's
+    excess: Floats  # (n_fits,): its RSS above the refit's, or NaN if it has a wrong sign
     first_knots: Floats  # (max_rank + 1, 2): the ends of the first stretch with so many columns
 
 
@@ -503,6 +503,26 @@ def next_knot(source: Source, state: State, path: Homotopy) -> tuple[int, float]
     return 0, 0.0
 
 
+@helper
+def _record_lasso(state: State, path: Homotopy, record: Record, level: float) -> None:
+    """Record the lasso and its refit, without any column that a tie let in but that stays at 0."""
+    index = state.counts[N_RECORDED]
+    _record(state, record)
+    end, with_pull, against_pull, largest = record.starts[index], 0.0, 0.0, 0.0
+    for entry in range(record.starts[index], record.starts[index + 1]):
+        j, refit = record.columns[entry], record.coefs[entry]
+        shrunk = refit - level * path.slope[j]
+        if path.pull[j] == 0 or abs(refit) + abs(shrunk) > ROUNDING:
+            record.columns[end], record.coefs[end], path.shrunk[end] = j, refit, shrunk
+            with_pull += max(shrunk * path.pull[j], 0.0)
+            against_pull += max(-shrunk * path.pull[j], 0.0)
+            largest = max(largest, abs(refit * path.pull[j]))
+            end += 1
+    record.starts[index + 1] = end
+    is_optimal = against_pull <= LASSO_PRECISION * with_pull + ROUNDING * largest
+    path.excess[index] = level * level * dot(path.pull, path.slope) if is_optimal else np.nan
+
+
 @kernel
 def follow(
     source: Source, state: State, path: Homotopy, record: Record, max_columns: int, budget: int
@@ -527,10 +547,7 @@ def follow(
                 break
             if state.counts[RANK] > max_columns:
                 return True
-            _record(state, record)
-            for entry in range(record.starts[index], record.starts[index + 1]):
-                path.shrunk[entry] = record.coefs[entry] - at * path.slope[record.columns[entry]]
-            path.excess[index] = at * at * dot(path.pull, path.slope)
+            _record_lasso(state, path, record, at)
 
         state.sums[LEVEL] = level
         if state.active[j]:

@@ -1,6 +1,8 @@
 """The exact lasso by homotopy, with the least-squares refit at every alpha."""
 
+import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from ..._models._least_squares import LeastSquares, make_record
 from ..._models._updates import LEVEL, N_RECORDED, Homotopy, Record
 from ..._problem._design import Design
 from ..._typing import Floats
+from ._general import GeneralLasso
 from ._lasso import Lasso, uncounted
 from ._penalty import Penalty
 from ._slots import follow_in_slots
@@ -39,6 +42,7 @@ class HomotopyLasso(Lasso):
             np.isinf(factors), np.inf, self._penalty * np.nan_to_num(factors, posinf=1)
         )
         self._model = LeastSquares(squares)
+        self._make_general = partial(GeneralLasso, design, penalty, count)
         self._first_knots: Floats = np.empty((0, 2))
 
     def null_alpha(self) -> float:
@@ -52,6 +56,11 @@ class HomotopyLasso(Lasso):
         return 0.0 if model.deviance <= model.floor else top / self._level_per_alpha
 
     def fit(self, alphas: Floats, max_size: int, n_refits: int) -> LassoFits:
+        fits = self._trace(alphas, max_size)
+        return self._make_general().fit(alphas, max_size, n_refits) if fits is None else fits
+
+    def _trace(self, alphas: Floats, max_size: int) -> LassoFits | None:
+        """Return None if the path is lost, as among many columns whose knots tie to rounding."""
         squares, model, terms = self.squares, self._start(), self.squares.terms
         max_columns = min(int(np.sort(terms.widths)[::-1][:max_size].sum()), model.source.max_rank)
         record = make_record(len(alphas), len(alphas) * max_columns)
@@ -70,6 +79,8 @@ class HomotopyLasso(Lasso):
             n_fits = self._follow_all(path, record, max_columns)
         else:
             self.count(n_fits)
+        if math.isnan(path.excess[:n_fits].sum()):
+            return None
 
         counts = np.diff(record.starts[: n_fits + 1])
         models = np.tile(self._always_in, (n_fits, 1))
@@ -88,7 +99,8 @@ class HomotopyLasso(Lasso):
 
     def alphas_towards(self, size: int, grid: Floats) -> Floats:
         """Return, for each number of columns up to the size, an alpha that gives it."""
-        self.fit(np.append(grid, 0), size, 0)
+        if self._trace(np.append(grid, 0), size) is None:
+            return self._make_general().alphas_towards(size, grid)
         knots = self._first_knots[np.isfinite(self._first_knots[:, 0])]
         high, low = knots.T / self._level_per_alpha
         return ((high + low) / 2)[high > 0]
