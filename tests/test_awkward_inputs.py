@@ -325,3 +325,13 @@ def test_exact_and_near_dependence_are_told_apart(blur):
         path = best_subset_path(table, y + codes)
         assert path.sizes[-1] == (9 if blur else 8)
         assert_allclose(path.deviance, naive.best_up_to(X, y + codes, path.sizes[-1]), rtol=1e-7)
+
+
+@pytest.mark.parametrize("model", [BestSubsetRegressor(6), StepwiseSelector(6)], ids=repr)
+def test_several_pairs_of_twins_predict_as_well_as_their_deviance_says(model):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(200, 6))
+    X, y = np.c_[Z[:, :3], Z[:, :3] + 1e-8 * Z[:, 3:]], Z[:, 3:].sum(axis=1)
+    y += 0.1 * rng.normal(size=200)
+    least = np.linalg.lstsq(np.c_[np.ones(200), Z], y)[1][0]
+    assert np.sum((y - model.fit(X, y).predict(X)) ** 2) == pytest.approx(least, rel=1e-6)

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.optimize import minimize
+from scipy.special import gammaln
 
 from sklearn_subset import (
     BestSubsetClassifier,
@@ -132,3 +134,20 @@ def test_true_counts_are_seldom_called_overdispersed(intercept):
         model = StepwiseSelector(family="poisson").fit(X, rng.poisson(np.exp(intercept + X[:, 0])))
         n_called += "Dispersion" in model.summary().facts
     assert n_called <= 3
+
+
+def test_the_negative_binomial_with_a_fitted_mean_far_above_its_count():
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=2000), 60)
+    y = np.append(rng.negative_binomial(1, 1 / (1 + np.exp(1.5 * x[:-1]))), 3)
+    model = BestSubsetRegressor(1, family="negative_binomial").fit(x[:, None], y)
+
+    def cost(point):
+        eta, theta = point[0] + point[1] * x, np.exp(point[2])
+        total = np.logaddexp(eta, point[2])
+        own = gammaln(y + theta) - gammaln(theta)
+        return -np.sum(own + theta * (point[2] - total) + y * (eta - total))
+
+    best = minimize(cost, [0, 1, 0], method="Nelder-Mead", options={"xatol": 1e-8, "fatol": 1e-11})
+    assert best.x[0] + 60 * best.x[1] > 50
+    assert_allclose([model.intercept_, model.coef_[0], np.log(model.theta_)], best.x, atol=1e-5)

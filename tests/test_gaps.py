@@ -247,3 +247,13 @@ def test_a_flag_or_dummy_never_takes_the_name_of_a_column():
     X.loc[:9, "a"] = np.nan
     model = StepwiseSelector(missing="indicator").fit(X, rng.normal(size=40))
     assert model.coef_names_.tolist() == ["a", "a_(missing)", "a_missing", "s_v", "s_(v)", "s_w"]
+
+
+def test_nulls_in_arrow_dictionaries_and_views():
+    labels, x = ["a", "b", None] * 40, np.random.default_rng(0).normal(size=120)
+    y = pa.chunked_array([pa.array(labels).dictionary_encode()])
+    assert BestSubsetClassifier(missing="drop").fit(x[:, None], y).n_rows_dropped_ == 40
+    X = pa.table({"g": pa.array(labels, pa.string_view()), "x": x})
+    model = BestSubsetRegressor(2, missing="drop").fit(X, x + np.tile([0, 4, 9], 40))
+    nulls = pa.array([None], pa.string()).dictionary_encode(null_encoding="encode")
+    assert_allclose(model.predict(pa.table({"g": nulls, "x": [1.0]})), [3])

@@ -33,11 +33,12 @@ class Cells(NamedTuple):
     def of(cls, column: Series) -> "Cells":
         if column.implementation.is_pandas():
             return cls.of_pandas(column.to_native())
-        is_text = column.dtype in (nw.String, nw.Categorical, nw.Enum)
-        if not is_text or column.null_count() == len(column):
+        if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
             return cls.of_values(column.to_list())
         column = column.cast(nw.String)
         distinct = column.unique(maintain_order=True).drop_nulls().to_list()
+        if not distinct:
+            return cls(np.full(len(column), GAP), [])
         places = column.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int64)
         return cls(places.fill_null(GAP).to_numpy(), distinct)
 

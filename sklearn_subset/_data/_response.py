@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
@@ -20,6 +21,8 @@ def open_response(y: Any, n_rows: int) -> np.ndarray:
             if y.dtype.kind in "fiub"
             else np.where(y.mask, None, y.data)
         )
+    if nw.dependencies.is_pyarrow_chunked_array(y):  # whose dictionary would lose its nulls
+        y = y.combine_chunks()
     y = np.asarray(y)
     if not y.ndim:
         raise ValueError(f"y should be a 1d array with a value for each row of X; got {y!r}.")

@@ -46,7 +46,7 @@ def take(values: Any, rows: Ints) -> Any:
     if hasattr(values, "tocsr"):
         return values.tocsr()[rows]
     if nw.dependencies.is_pyarrow_table(values):
-        return values.take(rows)
+        return _without_views(values).take(rows)
     return _safe_indexing(values if hasattr(values, "shape") else np.asarray(values), rows)
 
 
@@ -89,6 +89,16 @@ def columns_not_finite(matrix: Matrix) -> Ints:
     if sparse.issparse(matrix):
         return np.unique(matrix.indices[~np.isfinite(matrix.data)])
     return np.flatnonzero(~np.isfinite(matrix).all(axis=0))
+
+
+def _without_views(table: Any) -> Any:
+    """Arrow cannot take rows of a column of string views."""
+    pyarrow = nw.dependencies.get_pyarrow()
+    fields = [
+        field.with_type(pyarrow.large_string()) if field.type == pyarrow.string_view() else field
+        for field in table.schema
+    ]
+    return table.cast(pyarrow.schema(fields))
 
 
 def _as_names(labels: Any) -> list[str] | None:

@@ -23,6 +23,7 @@ from ._rowwise import RowLoss
 _POISSON_FROM = 1e9  # times the largest mean: a larger theta changes the deviance only by rounding
 _STIRLING_FROM = 30  # from here four terms of Stirling's series are exact to rounding
 _MAX_STEPS = 100
+_FAR_BELOW = -0.999  # a relative residual: beyond this, adding 1 to it loses digits
 _MAX_KNOTS = 10  # on each side of the fitted theta
 _PIECES = 8  # of each stretch between knots, over which A is replaced by a tangent
 
@@ -38,13 +39,8 @@ class KnownTheta(Poisson):
     def row_deviance(self, y: Floats, eta: Floats) -> Floats:
         if math.isinf(self.theta):
             return super().row_deviance(y, eta)
-        mean, theta = np.exp(eta), self.theta
-        with np.errstate(divide="ignore"):  # only on the side that is not taken
-            is_near = mean < y + theta
-            log_ratio = np.where(
-                is_near, np.log1p((y - mean) / (mean + theta)), np.log((y + theta) / (mean + theta))
-            )
-        return 2 * (xlogy(y, y) - y * eta - (y + theta) * log_ratio)
+        _, log_ratio = _relative_residuals(y, np.exp(eta), self.theta)
+        return 2 * (xlogy(y, y) - y * eta - (y + self.theta) * log_ratio)
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         mean = np.exp(eta)
@@ -195,8 +191,8 @@ class ProfileLoss(Loss):
 
     def _slopes_of_known(self, mean: Floats, theta: float) -> tuple[float, float]:
         """Return the first two derivatives of U in theta."""
-        ratio = (self.y - mean) / (mean + theta)
-        first = self.weight @ (ratio - np.log1p(np.maximum(ratio, 1e-16 - 1)))
+        ratio, log_ratio = _relative_residuals(self.y, mean, theta)
+        first = self.weight @ (ratio - log_ratio)
         return 2 * float(first), -2 * float(self.weight @ (ratio * ratio / (self.y + theta)))
 
     def _own_bend(self, theta: float) -> float:
@@ -241,3 +237,14 @@ def _remainder_slope(x: Floats) -> Floats:
     inverse = 1 / x**2
     series = -inverse * (1 / 12 - inverse * (1 / 120 - inverse * (1 / 252 - inverse / 240)))
     return np.where(x < _STIRLING_FROM, digamma(x) - np.log(x) + 0.5 / x, series)
+
+
+def _relative_residuals(y: Floats, mean: Floats, theta: float) -> tuple[Floats, Floats]:
+    """Return r = (y - mean) / (mean + theta), and log(1 + r) even where r rounds to -1."""
+    ratio = (y - mean) / (mean + theta)
+    with np.errstate(divide="ignore"):  # which the far rows then mend
+        logs = np.log1p(ratio)
+    is_far = ~(ratio > _FAR_BELOW)
+    if is_far.any():
+        logs = np.where(is_far, np.log(y + theta) - np.log(mean + theta), logs)
+    return ratio, logs

@@ -18,6 +18,7 @@ from .._typing import Floats, Ints, Mask, Matrix
 from . import _updates
 from ._blocks import are_disjoint, enter_block, explained_by, gain_of_dummies, split_off_clear_span
 from ._fits import Coefficients, Fits, Outcome
+from ._mending import mend_coefficients
 from ._model import Outlook, Trial, Uncertainty, toggled
 from ._updates import (
     MANY_COLUMNS,
@@ -230,6 +231,8 @@ class LeastSquares:
 
     def read(self, record: Record, models: Mask) -> Fits:
         counts = record.starts[1 : len(models) + 1] - record.starts[: len(models)]
+        if not self.source.gram.size:
+            mend_coefficients(self.squares.reduced, record, len(models))
         coefs = self.in_user_units(counts, record.columns, record.coefs)
         deviance = record.rss[: len(models)] * self.squares.rss_unit
         return Fits(models, coefs, deviance, counts, np.full(len(models), _CONVERGED))
