@@ -6,6 +6,8 @@ import time
 import tracemalloc
 from typing import Any, NamedTuple
 
+from numba.core.event import install_recorder
+
 REPEAT_FOR = 1.0  # seconds
 
 
@@ -20,12 +22,18 @@ class Timing(NamedTuple):
 
 
 def measure(call, repeat_for=REPEAT_FOR):
-    """Return the median time of a call, repeated for some seconds, and its result."""
+    """Return the median time of a call, repeated for some seconds, and its result.
+
+    A run that compiles a kernel does not count.
+    """
     times = []
     while sum(times) < repeat_for:
-        started = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - started)
+        with install_recorder("numba:compile") as compiling:
+            started = time.perf_counter()
+            result = call()
+            seconds = time.perf_counter() - started
+        if not compiling.buffer:
+            times.append(seconds)
     return Timing(statistics.median(times), result)
 
 
