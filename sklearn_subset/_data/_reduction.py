@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 
 from .._lazy import cached_property
 from .._tolerances import COARSEST, EPS, MAX_GRAM_MAGNIFICATION, NEGLIGIBLE, ROUNDING
-from .._typing import Floats, Matrix
+from .._typing import Floats, Ints, Matrix
 from ._dummies import fit_past_dummies
 from ._rows import Rows, upper_factor
 from ._scaling import Products, Scaling, standardise
@@ -70,6 +70,11 @@ class Reduced:
         """Return the same data with only exact relations counting as dependence."""
         rank, share, _ = _fit_all_columns(self.rows, self.response, self.rounding)
         return replace(self, is_sharp=True, max_rank=rank, known_full_fit=(rank, share))
+
+    def dense_columns(self, columns: Ints | slice) -> Floats:
+        """Return some columns of `rows`, dense and centred. They may be a view."""
+        block, constant = self.rows[:, columns], self.unit_constant
+        return block if constant is None else densify(block) - np.outer(constant, constant @ block)
 
     def floor(self, y_eps: float) -> float:
         """The share of the total sum of squares below which a fit is exact."""

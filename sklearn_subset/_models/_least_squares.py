@@ -296,11 +296,8 @@ class LeastSquares:
         return 0 < 4 * int(np.count_nonzero(targets.any(axis=0))) < targets.shape[1]
 
     def _residuals(self, columns: Ints) -> Floats:
-        reduced, basis = self.squares.reduced, self.state.basis[: self.n_coefs]
-        block = reduced.rows[:, columns]
-        if reduced.unit_constant is not None:
-            block = block.toarray() - np.outer(reduced.unit_constant, reduced.unit_constant @ block)
-        block = block - basis.T @ self.loadings(columns)
+        basis = self.state.basis[: self.n_coefs]
+        block = self.squares.reduced.dense_columns(columns) - basis.T @ self.loadings(columns)
         return block - basis.T @ (basis @ block)
 
     def _look_at_entry(self, columns: Ints) -> tuple[float, int]:

@@ -208,10 +208,7 @@ class GlmTree(Tree):
         skip = int(design.has_intercept)
         are_in = models[:, terms.term_of_column] & design.scaling.varies[:-1]
         used = np.flatnonzero(are_in.any(axis=0))
-        matrix, loss = (
-            np.require(design.columns.matrix(used), requirements="W"),
-            loss.writable(),
-        )
+        matrix, loss = design.columns.matrix(used), loss.writable()
         are_in = np.hstack([np.ones((len(models), skip), dtype=bool), are_in[:, used]])
         start = loss.sign * start[np.append(np.full(skip, -1), used)]
         workspace = make_workspace(are_in.sum(axis=1).max(), matrix.shape[1])

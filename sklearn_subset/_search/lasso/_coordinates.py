@@ -11,6 +11,7 @@ from ..._data._rows import Rows
 from ..._data._tables import densify
 from ..._families._loss import Loss, Observations
 from ..._heartbeat import beat
+from ..._jit import writable
 from ..._lazy import cached_property
 from ..._models._fits import Coefficients
 from ..._problem._columns import moments, transposed
@@ -151,7 +152,7 @@ class Coordinates:
         self.table = Table(
             dense=np.empty((0, 0)) if is_sparse else np.require(values, requirements=["C", "W"]),
             heights=heights,
-            data=np.require(values.data, requirements="W") if is_sparse else np.empty(0),
+            data=writable(values.data) if is_sparse else np.empty(0),
             indices=(values.indices if is_sparse else no_ints).astype(np.uint32),
             indptr=values.indptr.astype(np.int64) if is_sparse else no_ints,
             constant=stored.constant.copy(),

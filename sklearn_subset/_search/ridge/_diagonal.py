@@ -6,7 +6,6 @@ import numpy as np
 
 from ..._data._reduction import Reduced, reduce_rows
 from ..._data._rows import Rows
-from ..._data._tables import densify
 from ..._models._fits import Coefficients
 from ..._problem._design import Design
 from ..._problem._spreads import about_the_mean
@@ -45,6 +44,4 @@ def _as_rows(reduced: Reduced) -> Floats:
     """Return dense rows of [X, y] that have the reduced cross-products."""
     if reduced.gram is not None:
         return np.linalg.cholesky(reduced.gram).T * reduced.scaling.varies
-    rows, constant = densify(reduced.rows), reduced.unit_constant
-    rows = rows if constant is None else rows - np.outer(constant, constant @ rows)
-    return np.column_stack([rows, reduced.response])
+    return np.column_stack([reduced.dense_columns(slice(None)), reduced.response])
